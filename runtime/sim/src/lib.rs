@@ -1,0 +1,28 @@
+//! FreeExile's simulation. Nothing here has a socket, clock, lock or await, so the same
+//! [`Program`], seed and inputs give the same outputs.
+//!
+//! A [`Shard`] steps zone instances. The one [`Directory`] knows where every player and instance
+//! is: it sends shards [`Order`]s, hears their [`Report`]s, and asks for what needs the outside
+//! world, such as storage. Whoever owns them only carries values between the two, in order.
+
+mod call;
+mod directory;
+mod instance;
+mod interest;
+pub mod limits;
+mod messages;
+mod program;
+mod schedule;
+mod shard;
+pub mod space;
+mod stored;
+mod world;
+
+pub use directory::{Directory, Effect};
+pub use instance::Parcel;
+pub use limits::{Budget, Settings};
+pub use messages::*;
+pub use program::{LinkError, Loaded, Program, Sandbox, permissions};
+pub use schedule::Schedule;
+pub use shard::{RestoreError, Shard};
+pub use stored::{Change, Claimed, Commit, Row};

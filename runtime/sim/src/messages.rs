@@ -1,0 +1,294 @@
+//! The values that go into and come out of a [`Shard`](crate::Shard).
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use freeexile_sdk::{Address, Level, Player, PlayerId, Reject, Ticket};
+use freeexile_wire::{Close, Form, Wants};
+use serde::{Deserialize, Serialize};
+
+use crate::space::Terrain;
+use crate::{Claimed, Commit, Parcel};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u64);
+    )*};
+}
+
+ids! {
+    /// One connection. The number is never reused.
+    ConnectionId,
+    /// One opening of an instance. The number is never reused.
+    InstanceId,
+    /// A place that is kept for a player in an instance.
+    SeatId,
+}
+
+/// When a step happens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tick {
+    /// How many tick lengths have passed since the server started.
+    pub number: u64,
+    /// The time since the Unix epoch.
+    pub now: Duration,
+}
+
+/// A zone, and which instance of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceName {
+    /// The zone's name.
+    pub zone: String,
+    /// The instance's key.
+    pub key: String,
+}
+
+impl From<InstanceName> for Address {
+    fn from(InstanceName { zone, key }: InstanceName) -> Self {
+        Self::Instance { zone, key }
+    }
+}
+
+/// Everything that reaches a shard for one tick. A step empties it.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// From the directory, in the order given.
+    pub orders: Vec<(InstanceId, Order)>,
+    /// What has happened to connections.
+    pub links: Vec<(ConnectionId, LinkState)>,
+    /// From clients.
+    pub requests: Vec<Request>,
+    /// The bytes that `requests` point into.
+    pub bytes: Vec<u8>,
+}
+
+impl Inputs {
+    /// Adds a client's request. `round` is its place among that client's requests in this tick.
+    #[inline]
+    pub fn request(&mut self, from: Asker, round: u32, payload: Result<&[u8], Reject>) {
+        let start = self.bytes.len();
+        let payload = payload.map_err(Box::new).map(|payload| {
+            self.bytes.extend_from_slice(payload);
+            start..self.bytes.len()
+        });
+        self.requests.push(Request { from, round, payload });
+    }
+}
+
+/// A client's request.
+#[derive(Debug)]
+pub struct Request {
+    pub(crate) from: Asker,
+    pub(crate) round: u32,
+    pub(crate) payload: Result<Range<usize>, Box<Reject>>,
+}
+
+/// Who asked for what, and so where and how to answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Asker {
+    /// The connection that asked.
+    pub connection: ConnectionId,
+    /// The request's opcode.
+    pub opcode: u16,
+    /// The form that it came in.
+    pub form: Form,
+}
+
+/// How a connection is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkState {
+    /// It has output waiting, so its state is skipped.
+    Congested,
+    /// It has caught up.
+    Clear,
+    /// It has gone.
+    Closed,
+}
+
+/// A login that has been authenticated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Login {
+    /// The connection that it came on.
+    pub connection: ConnectionId,
+    /// Who it is.
+    pub player: PlayerId,
+    /// Its place among all logins: of two for one player, the higher wins.
+    pub serial: u64,
+    /// What it wants to be told.
+    pub wants: Wants,
+    /// An encoded `freeexile.core.Profile`.
+    pub profile: Bytes,
+}
+
+/// What the directory tells an instance.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Come into being.
+    Open {
+        /// Which instance it is.
+        name: InstanceName,
+        /// Its zone.
+        terrain: Arc<Terrain>,
+        /// The seed of its random numbers.
+        seed: u64,
+        /// Its durable records and stored mail.
+        stored: Claimed,
+    },
+    /// Say whether this player may come in.
+    Knock {
+        /// The seat that is kept for them.
+        seat: SeatId,
+        /// Who they are.
+        player: PlayerId,
+        /// Whether they come from the store.
+        login: bool,
+    },
+    /// Here is the answer to a [`Report::Seek`].
+    Seat(PlayerId, Result<SeatId, Reject>),
+    /// Take this player in.
+    Arrive(Box<Parcel>),
+    /// Handle this, which is for a player or for the instance itself.
+    Deliver(Option<PlayerId>, Post),
+    /// The commit with this number, and all before it, are on disk.
+    Stored(u64),
+    /// Nobody is coming: finish storing, and close.
+    Close,
+    /// A commit was refused. Close every connection and forget everything.
+    Abandon,
+}
+
+/// What an instance tells the directory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Store this.
+    Commit(Commit),
+    /// Find this player a seat. An empty key means any public instance.
+    Seek(PlayerId, InstanceName),
+    /// Here is the answer to an [`Order::Knock`].
+    Admitted(SeatId, Result<(), Reject>),
+    /// This seat will not be used.
+    Release(SeatId),
+    /// This player has left for their seat.
+    Departed(SeatId, Box<Parcel>),
+    /// This player has left the world.
+    LoggedOut(PlayerId),
+    /// Pass this on. It may be something that missed its player here.
+    Route(Address, Post),
+    /// Send this message to every player.
+    Broadcast(u16, Bytes),
+    /// Run this job, and deliver its outcome there.
+    Job(Address, Arc<str>, Bytes),
+    /// The instance has gone.
+    Closed,
+}
+
+/// Something on its way to a player or an instance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Post {
+    /// A plugin's mail.
+    Mail(Mail),
+    /// The encoded outcome of the job with this name.
+    Job(Arc<str>, Bytes),
+    /// A message for the player's client.
+    Message(u16, Bytes),
+    /// The answer to a deferred request with this opcode.
+    Answer(Ticket, u16, Result<Bytes, Reject>),
+    /// A new connection for the player.
+    Login(Login),
+    /// Close the player's connection, and log them out.
+    Logout(Close),
+}
+
+/// A plugin's mail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mail {
+    /// Its contract.
+    pub name: Arc<str>,
+    /// Its bytes.
+    pub payload: Bytes,
+    /// If it is stored: its row, and the claim of the recipient that it was handed to. A later
+    /// claim reads the row for itself.
+    pub stored: Option<(String, u64)>,
+}
+
+impl Order {
+    /// The connection that goes along with this order.
+    pub fn connection(&self) -> Option<ConnectionId> {
+        match self {
+            Self::Arrive(parcel) => parcel.connection(),
+            Self::Deliver(_, Post::Login(login)) => Some(login.connection),
+            _ => None,
+        }
+    }
+}
+
+impl Report {
+    /// The connection that goes along with this report.
+    pub fn connection(&self) -> Option<ConnectionId> {
+        match self {
+            Self::Departed(_, parcel) => parcel.connection(),
+            Self::Route(_, Post::Login(login)) => Some(login.connection),
+            _ => None,
+        }
+    }
+}
+
+/// Everything that leaves a shard in one tick, to be handled in the order of these fields.
+#[derive(Debug, Default, Serialize)]
+pub struct Outputs {
+    /// The event lane: all of it must arrive, in order.
+    pub events: Vec<(ConnectionId, Event)>,
+    /// The state lane: a connection's opcode and payload, within `state_bytes`.
+    pub states: Vec<(ConnectionId, u16, Range<usize>)>,
+    /// The bytes that `states` point into.
+    pub state_bytes: Vec<u8>,
+    /// For the directory, in order.
+    pub reports: Vec<(InstanceId, Report)>,
+    /// Mods that this shard has quarantined, for the other shards to follow.
+    pub quarantined: Vec<Arc<str>>,
+    /// For the log.
+    #[serde(skip)]
+    pub notes: Vec<Note>,
+}
+
+impl Outputs {
+    /// Empties it for the next tick.
+    pub fn clear(&mut self) {
+        self.events.clear();
+        self.states.clear();
+        self.state_bytes.clear();
+        self.reports.clear();
+        self.quarantined.clear();
+        self.notes.clear();
+    }
+}
+
+/// Something for one connection.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// Its login now controls this player.
+    Attached(Player),
+    /// Whether to hold its requests back. It starts held wherever it arrives.
+    Hold(bool),
+    /// A message. One with a form is a reply.
+    Message(Option<Form>, u16, Bytes),
+    /// The request with this opcode is refused.
+    Refusal(Form, u16, Reject),
+    /// Close it. If it is still logging in, this is the reason to give.
+    Close(Close, Option<Reject>),
+}
+
+/// A line for the log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    /// How much it matters.
+    pub level: Level,
+    /// The plugin that wrote it, or that it is about.
+    pub plugin: Arc<str>,
+    /// What it says. It may hold anything that a player or mod wrote.
+    pub text: String,
+}

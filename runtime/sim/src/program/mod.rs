@@ -1,0 +1,241 @@
+//! Plugins linked into the tables that shards dispatch from.
+
+mod grants;
+mod link;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freeexile_proto::network::{ComponentField, ComponentLayout};
+use freeexile_sdk::abi::{JobFuture, Key, Module};
+use freeexile_sdk::{Audience, Zone};
+use freeexile_wire::{Routes, Shape};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+pub use grants::permissions;
+
+use crate::space::Terrain;
+use crate::world::{BuiltIn, Layout, PluginIndex};
+use crate::{Budget, Settings};
+
+/// A plugin that is ready to link.
+#[derive(Clone)]
+pub struct Loaded {
+    /// Its code and manifest.
+    pub module: Arc<dyn Module>,
+    /// What holds it in, if it is a mod.
+    pub sandbox: Option<Sandbox>,
+}
+
+/// What an operator allows a mod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sandbox {
+    /// Its [`permissions`], where `"*"` is all that it asks for.
+    pub grants: Vec<String>,
+    /// Whether its guards deny while it is quarantined, instead of being dropped.
+    pub required: bool,
+    /// What it may use.
+    pub budget: Budget,
+}
+
+/// Plugins and zones do not fit together.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LinkError {
+    /// What is wrong with one plugin, and how to mend it.
+    #[error("plugin `{0}`: {1}")]
+    Plugin(String, String),
+    /// What is wrong with one zone.
+    #[error("zone `{0}`: {1}")]
+    Zone(String, String),
+}
+
+/// A set of plugins and zones that fit together. It never changes: a reload makes another.
+pub struct Program {
+    /// The world's settings.
+    pub settings: Settings,
+    /// Every message that can travel.
+    pub routes: Routes,
+    pub(crate) plugins: Vec<Linked>,
+    pub(crate) requests: FxHashMap<u16, RequestRoute>,
+    pub(crate) systems: Vec<Handler>,
+    pub(crate) contracts: Vec<ContractEntry>,
+    contract_ids: BTreeMap<Arc<str>, ContractId>,
+    /// Each column's layout and the plugin that pays for it.
+    pub(crate) columns: Vec<(Arc<Layout>, PluginIndex)>,
+    pub(crate) zones: BTreeMap<String, Arc<Terrain>>,
+    given_zones: BTreeMap<String, Zone>,
+}
+
+pub(crate) type ContractId = usize;
+
+pub(crate) struct Linked {
+    pub name: Arc<str>,
+    pub module: Arc<dyn Module>,
+    pub sandboxed: bool,
+    pub required: bool,
+    pub budget: Budget,
+    /// What each of its declarations lets it do.
+    pub uses: Vec<Use>,
+    pub spawns: Permit,
+    pub sight: Permit,
+    pub positions: Permit,
+}
+
+/// Leave to do something, or else why not.
+pub(crate) type Permit = Result<(), String>;
+
+pub(crate) enum Use {
+    /// It only names a handler.
+    Nothing,
+    /// The operator has not granted it, and this says what would.
+    Denied(String),
+    Column(Access),
+    Record {
+        contract: ContractId,
+        writes: bool,
+    },
+    Send {
+        contract: ContractId,
+        opcode: u16,
+    },
+    /// A request, and the shape of its reply. Only a deferred one has tickets to answer.
+    Answer {
+        opcode: u16,
+        reply: Shape,
+    },
+    Timer(ContractId),
+    Emit(ContractId),
+    Propose(ContractId),
+    /// `anywhere` is needed for more than players and the mod's own shared zones.
+    Post {
+        contract: ContractId,
+        anywhere: Permit,
+    },
+    Job(ContractId),
+}
+
+/// What a plugin may do with a component, from all its declarations about it.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub column: ColumnId,
+    pub reads_any: Permit,
+    pub writes_any: Permit,
+    /// Whether it may do both on the entities that it spawned.
+    pub spawned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ColumnId {
+    BuiltIn(BuiltIn),
+    Declared(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Handler {
+    pub plugin: PluginIndex,
+    pub key: Key,
+}
+
+pub(crate) struct RequestRoute {
+    pub handler: Handler,
+    pub shape: Shape,
+    pub deferred: bool,
+    pub reply: Option<u16>,
+}
+
+/// Everything that plugins do with one protobuf name.
+#[derive(Default)]
+pub(crate) struct ContractEntry {
+    pub name: Arc<str>,
+    pub shape: Shape,
+    pub observers: Vec<Handler>,
+    pub adjusters: Vec<Handler>,
+    pub guards: Vec<Handler>,
+    pub performer: Option<Handler>,
+    pub receiver: Option<Handler>,
+    pub timer: Option<Handler>,
+    pub job: Option<Handler>,
+    pub record: Option<RecordKind>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RecordKind {
+    pub check: Handler,
+    pub durable: bool,
+    pub version: u32,
+}
+
+impl Program {
+    /// Links plugins, whose systems, guards and observers then run in this order. `zones` come
+    /// before those that plugins define, and the start zone is an open square if nothing defines it.
+    pub fn link(
+        settings: Settings,
+        zones: BTreeMap<String, Zone>,
+        plugins: &[Loaded],
+    ) -> Result<Self, LinkError> {
+        link::link(settings, zones, plugins, None)
+    }
+
+    /// Links another set of plugins to take this one's place. A plugin that stays may lose the
+    /// performer of an action, which is then refused.
+    pub fn relink(&self, plugins: &[Loaded]) -> Result<Self, LinkError> {
+        link::link(self.settings.clone(), self.given_zones.clone(), plugins, Some(self))
+    }
+
+    /// The length of a tick in seconds.
+    pub fn dt(&self) -> f32 {
+        1.0 / self.settings.tick_rate as f32
+    }
+
+    /// The replicated components, as clients are told of them.
+    pub fn layouts(&self) -> Vec<ComponentLayout> {
+        let columns =
+            (0..).zip(&self.columns).filter(|(_, (layout, _))| layout.audience != Audience::Nobody);
+        let describe = |(id, (layout, _)): (u32, &(Arc<Layout>, _))| {
+            let fields = layout.fields.iter().map(|field| ComponentField {
+                name: field.name.clone(),
+                scalar: format!("{:?}", field.scalar).to_lowercase(),
+                count: field.count,
+            });
+            ComponentLayout { id, name: layout.name.to_string(), fields: fields.collect() }
+        };
+        columns.map(describe).collect()
+    }
+
+    /// The work of the job with this name.
+    pub fn job(&self, name: &str, payload: &[u8]) -> Option<JobFuture> {
+        let Handler { plugin, key } = self.contract(name)?.job?;
+        self.plugin(plugin).module.job(key, payload)
+    }
+
+    #[inline]
+    pub(crate) fn plugin(&self, index: PluginIndex) -> &Linked {
+        &self.plugins[usize::from(index)]
+    }
+
+    pub(crate) fn reply_shape(&self, request: Handler) -> Option<&Shape> {
+        let usage = &self.plugin(request.plugin).uses[request.key as usize];
+        if let Use::Answer { reply, .. } = usage { Some(reply) } else { None }
+    }
+
+    pub(crate) fn plugin_index(&self, name: &str) -> Option<PluginIndex> {
+        self.plugins
+            .iter()
+            .position(|plugin| *plugin.name == *name)
+            .map(|index| index as PluginIndex)
+    }
+
+    /// The place of this very module, not merely of one with its name.
+    pub(crate) fn index_of(&self, module: &Arc<dyn Module>) -> Option<usize> {
+        self.plugins.iter().position(|plugin| Arc::ptr_eq(&plugin.module, module))
+    }
+
+    pub(crate) fn contract_id(&self, name: &str) -> Option<ContractId> {
+        self.contract_ids.get(name).copied()
+    }
+
+    pub(crate) fn contract(&self, name: &str) -> Option<&ContractEntry> {
+        Some(&self.contracts[self.contract_id(name)?])
+    }
+}

@@ -1,0 +1,360 @@
+//! One connection's state machine: its phase, its input budget, its output queue and its deadlines.
+
+use std::mem;
+use std::time::Duration;
+
+use freeexile_proto::auth::{Auth, Welcome};
+use freeexile_proto::network::{PingMessage, PongMessage};
+use freeexile_sdk::{Message, Reject};
+use prost::Message as _;
+use serde::{Deserialize, Serialize};
+
+use crate::dialect::{self, malformed};
+use crate::websocket::{self, Frame};
+use crate::{Close, Form, Login, Routes};
+
+/// How long a closing connection may take to hear why.
+const CLOSE_LINGER: Duration = Duration::from_secs(2);
+
+/// An emptied queue keeps no more room than this.
+const KEPT_CAPACITY: usize = 1024;
+
+/// The bounds on one connection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConnectionLimits {
+    /// The largest inbound message, whole or in fragments. It is also the bytes read in one tick.
+    pub message_bytes: usize,
+    /// The frames read in one tick. The rest wait, in order.
+    pub messages_per_tick: u32,
+    /// How long a client may stay over its budget without a break.
+    #[serde(with = "humantime_serde")]
+    pub flood: Duration,
+    /// How much output may wait for a client to read it.
+    pub queued_bytes: usize,
+    /// How long output may wait with none of it being read.
+    #[serde(with = "humantime_serde")]
+    pub stall: Duration,
+    /// How long a connection has to log in.
+    #[serde(with = "humantime_serde")]
+    pub login: Duration,
+    /// How long a client may send nothing.
+    #[serde(with = "humantime_serde")]
+    pub silence: Duration,
+}
+
+impl Default for ConnectionLimits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 16 << 10,
+            messages_per_tick: 64,
+            flood: Duration::from_secs(10),
+            queued_bytes: 1 << 20,
+            stall: Duration::from_secs(10),
+            login: Duration::from_secs(10),
+            silence: Duration::from_secs(30),
+        }
+    }
+}
+
+/// Something that a client sent and the connection cannot answer itself.
+pub enum Inbound<'a> {
+    /// A login. Nothing more is read until it is settled.
+    Login(Login),
+    /// A logged-in player's request.
+    Request {
+        /// Its opcode, or 0 if that could not be told.
+        opcode: u16,
+        /// The form to answer in.
+        form: Form,
+        /// How many of this connection's frames came before it in this tick.
+        round: u32,
+        /// Its protobuf. One that could not be read must still be refused in its turn.
+        payload: Result<&'a [u8], Reject>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Greeted,
+    /// The form is the login's.
+    LoggingIn(Form),
+    /// The form is that of events.
+    Playing(Form),
+    Closing(Close),
+}
+
+/// A connection, from its welcome to its close. All times are since the Unix epoch.
+pub struct Connection {
+    phase: Phase,
+    /// When the phase began; for a login, when the connection did.
+    since: Duration,
+    heard: Duration,
+    reader: websocket::Reader,
+    /// Input that is short of a whole frame, or over the budget.
+    backlog: Vec<u8>,
+    /// The tick, and the frames and bytes read in it.
+    spent: (u64, u32, usize),
+    over_budget_since: Option<Duration>,
+    queue: Vec<u8>,
+    /// How much of `queue` has been written.
+    written: usize,
+    stalled_since: Option<Duration>,
+}
+
+impl Connection {
+    /// A new connection, with its welcome queued.
+    pub fn new(routes: &Routes, now: Duration) -> Self {
+        let mut connection = Self {
+            phase: Phase::Greeted,
+            since: now,
+            heard: now,
+            reader: websocket::Reader::default(),
+            backlog: Vec::new(),
+            spent: (0, 0, 0),
+            over_budget_since: None,
+            queue: Vec::new(),
+            written: 0,
+            stalled_since: None,
+        };
+        let version = env!("CARGO_PKG_VERSION").into();
+        let welcome = Welcome { server_time: now.as_secs_f64(), authoritative: true, version };
+        connection.say(routes, Form::Json, &welcome);
+        connection
+    }
+
+    /// Gives it input to read before any other.
+    pub fn prepend(&mut self, bytes: &[u8]) {
+        self.backlog.splice(..0, bytes.iter().copied());
+    }
+
+    /// Whether it has input that it has not got to.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// Reads the backlog and then `input`, as far as the budget of tick number `tick` goes.
+    /// Returns whether it wants more: if not, leave the rest in the socket and call again next tick.
+    pub fn receive(
+        &mut self,
+        (routes, limits): (&Routes, &ConnectionLimits),
+        (tick, now): (u64, Duration),
+        input: &mut [u8],
+        mut deliver: impl FnMut(Inbound),
+    ) -> bool {
+        if self.spent.0 != tick {
+            self.spent = (tick, 0, 0);
+        }
+        let mut backlog = mem::take(&mut self.backlog);
+        let joined = !backlog.is_empty();
+        let mut rest = if joined {
+            backlog.extend_from_slice(input);
+            &mut backlog[..]
+        } else {
+            input
+        };
+
+        let mut over_budget = false;
+        while !rest.is_empty() && matches!(self.phase, Phase::Greeted | Phase::Playing(_)) {
+            over_budget =
+                self.spent.1 >= limits.messages_per_tick || self.spent.2 >= limits.message_bytes;
+            if over_budget {
+                break;
+            }
+            let (frame, length) = match self.reader.read(rest, limits.message_bytes) {
+                Ok(Some(read)) => read,
+                Ok(None) => break,
+                Err(why) => {
+                    self.close(why, now);
+                    break;
+                }
+            };
+            self.heard = now;
+            match frame {
+                Frame::Message { text, payload } => {
+                    self.message(routes, now, text, &rest[payload], &mut deliver)
+                }
+                Frame::Joined { text, payload } => {
+                    self.message(routes, now, text, &payload, &mut deliver)
+                }
+                Frame::Ping(payload) => websocket::write_pong(&mut self.queue, &rest[payload]),
+                Frame::Close(code) => self.close_with(Close::Goodbye, code, now),
+                Frame::Nothing => {}
+            }
+            self.spent = (tick, self.spent.1 + 1, self.spent.2 + length);
+            rest = &mut rest[length..];
+        }
+
+        match rest.len() {
+            0 => {}
+            _ if self.closing().is_some() => {}
+            left if joined => {
+                backlog.drain(..backlog.len() - left);
+                self.backlog = backlog;
+            }
+            _ => self.backlog = rest.to_vec(),
+        }
+        // A flood that is read in pieces catches up at the end of each, but never has budget left.
+        if over_budget {
+            self.over_budget_since.get_or_insert(now);
+        }
+        !over_budget && !matches!(self.phase, Phase::LoggingIn(_))
+    }
+
+    fn message(
+        &mut self,
+        routes: &Routes,
+        now: Duration,
+        text: bool,
+        message: &[u8],
+        deliver: &mut impl FnMut(Inbound),
+    ) {
+        if text && str::from_utf8(message).is_err() {
+            return self.close(Close::NotText, now);
+        }
+        let (form, opcode, decoded) = dialect::decode(routes, text, message);
+        let playing = matches!(self.phase, Phase::Playing(_));
+        let payload = decoded.as_deref().map_err(Reject::clone);
+        let payload = match (payload, opcode) {
+            (Ok(payload), PingMessage::OPCODE) => match PingMessage::decode(payload) {
+                Ok(PingMessage { client_timestamp_ms }) => {
+                    let pong = PongMessage {
+                        client_timestamp_ms,
+                        server_timestamp_ms: now.as_millis() as u64,
+                    };
+                    return self.say(routes, form, &pong);
+                }
+                Err(error) => Err(malformed(error)),
+            },
+            (Ok(payload), _) => match (Login::decode(opcode, payload), playing) {
+                (None, true) => Ok(payload),
+                (None, false) if routes.get(opcode).is_none() => Err(Reject::new("unknown_route")),
+                (None, false) => Err(Reject::new("not_logged_in")),
+                (Some(_), true) => Err(Reject::new("already_logged_in")),
+                (Some(Err(reject)), false) => Err(reject),
+                (Some(Ok(login)), false) => {
+                    self.phase = Phase::LoggingIn(form);
+                    return deliver(Inbound::Login(login));
+                }
+            },
+            (refused, _) => refused,
+        };
+        match payload {
+            Err(reject) if !playing => self.refuse(routes, form, opcode, &reject),
+            payload => deliver(Inbound::Request { opcode, form, round: self.spent.1, payload }),
+        }
+    }
+
+    /// Accepts the pending login with this result. `events` is the form that the login asked for.
+    pub fn admit(&mut self, routes: &Routes, result: &impl Message, events: Form, now: Duration) {
+        if let Phase::LoggingIn(form) = self.phase {
+            (self.phase, self.heard) = (Phase::Playing(events), now);
+            self.say(routes, form, result);
+        }
+    }
+
+    /// Refuses the pending login, if there is one, and closes.
+    pub fn turn_away(&mut self, routes: &Routes, reject: &Reject, why: Close, now: Duration) {
+        if let Phase::LoggingIn(form) = self.phase {
+            self.refuse(routes, form, Auth::OPCODE, reject);
+        }
+        self.close(why, now);
+    }
+
+    /// Queues a message: a reply in its request's `form`, or else in the form of events.
+    pub fn send(&mut self, routes: &Routes, form: Option<Form>, opcode: u16, payload: &[u8]) {
+        let form = match self.phase {
+            Phase::Closing(_) => return,
+            Phase::Playing(events) => form.unwrap_or(events),
+            _ => form.unwrap_or_default(),
+        };
+        // What has no JSON form any more, because its mod has just gone, still arrives.
+        match (form == Form::Json).then(|| dialect::to_json(routes, opcode, payload)).flatten() {
+            Some(json) => websocket::write(&mut self.queue, websocket::TEXT, &[], &json),
+            None => Self::frame(&mut self.queue, opcode, payload),
+        }
+    }
+
+    /// Queues the refusal of a request.
+    pub fn refuse(&mut self, routes: &Routes, form: Form, request: u16, reject: &Reject) {
+        let (opcode, payload) = routes.refusal(request, reject);
+        self.send(routes, Some(form), opcode, &payload);
+    }
+
+    /// Appends a binary message as it goes on the wire, for a caller that writes it directly.
+    #[inline]
+    pub fn frame(out: &mut Vec<u8>, opcode: u16, payload: &[u8]) {
+        websocket::write(out, websocket::BINARY, &opcode.to_be_bytes(), payload);
+    }
+
+    /// Queues the part of a direct write that the socket did not take.
+    pub fn queue_rest(&mut self, bytes: &[u8]) {
+        self.queue.extend_from_slice(bytes);
+    }
+
+    /// What is waiting to be written.
+    #[inline]
+    pub fn queued(&self) -> &[u8] {
+        &self.queue[self.written..]
+    }
+
+    /// Notes that the socket took `count` queued bytes.
+    pub fn wrote(&mut self, count: usize) {
+        self.written += count;
+        self.stalled_since.take_if(|_| count > 0);
+        // Moving the rest down only once half has gone keeps a long queue's cost linear.
+        if self.written * 2 >= self.queue.len() {
+            self.queue.drain(..mem::take(&mut self.written));
+            if self.queue.is_empty() {
+                self.queue.shrink_to(KEPT_CAPACITY);
+            }
+        }
+    }
+
+    /// Starts to close, unless it already has. What is queued is still written.
+    pub fn close(&mut self, why: Close, now: Duration) {
+        self.close_with(why, why.code(), now);
+    }
+
+    /// Why it is closing, if it is.
+    #[inline]
+    pub fn closing(&self) -> Option<Close> {
+        if let Phase::Closing(why) = self.phase { Some(why) } else { None }
+    }
+
+    /// Closes if a deadline has passed by the start of `tick`. Returns whether the connection has
+    /// been closing for so long that its socket should be dropped.
+    pub fn expire(&mut self, limits: &ConnectionLimits, (tick, now): (u64, Duration)) -> bool {
+        let past = |since: Duration, limit| now.saturating_sub(since) >= limit;
+        let (last, frames, bytes) = self.spent;
+        let spent_all = frames >= limits.messages_per_tick || bytes >= limits.message_bytes;
+        self.over_budget_since.take_if(|_| last + 1 < tick || last < tick && !spent_all);
+        let stalled = (!self.queued().is_empty()).then(|| *self.stalled_since.get_or_insert(now));
+        let why = match self.phase {
+            Phase::Closing(_) => return past(self.since, CLOSE_LINGER),
+            Phase::Greeted if past(self.since, limits.login) => Close::LoginDeadline,
+            _ if stalled.is_some_and(|since| past(since, limits.stall)) => Close::TooSlow,
+            _ if self.over_budget_since.is_some_and(|since| past(since, limits.flood)) => {
+                Close::Flood
+            }
+            Phase::Playing(_) if past(self.heard, limits.silence) => Close::Silent,
+            _ => return false,
+        };
+        self.close(why, now);
+        false
+    }
+
+    fn say<M: Message>(&mut self, routes: &Routes, form: Form, message: &M) {
+        self.send(routes, Some(form), M::OPCODE, &message.encode_to_vec());
+    }
+
+    fn close_with(&mut self, why: Close, code: u16, now: Duration) {
+        if self.closing().is_none() {
+            if why != Close::Lost {
+                websocket::write_close(&mut self.queue, code, why.word());
+            }
+            (self.phase, self.since, self.backlog) = (Phase::Closing(why), now, Vec::new());
+        }
+    }
+}
