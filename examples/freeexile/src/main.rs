@@ -1,0 +1,79 @@
+//! The FreeExile reference server.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use freeexile_framework::prelude::*;
+// Naming a plugin's crate links it, which puts it in the catalogue that config picks from.
+use {freeexile_movement as _, freeexile_wander as _};
+
+/// The FreeExile reference server. Any config key can also be set as FREEEXILE_SECTION__KEY.
+#[derive(Parser)]
+#[command(version)]
+struct Flags {
+    /// A TOML file to lay over the built-in defaults
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Accept simulator tokens and any loopback origin, and lift per-address limits
+    #[arg(long)]
+    dev: bool,
+    /// The address for WebSocket [default: 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The address for health and statistics [default: 127.0.0.1:9090]
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<SocketAddr>,
+    /// The folder for the store [default: data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<String>,
+    /// The least level to log: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log: tracing::Level,
+}
+
+// The shards have threads of their own, so this runtime only sees handshakes and logins.
+#[tokio::main]
+async fn main() -> ExitCode {
+    let flags = Flags::parse();
+    tracing_subscriber::fmt()
+        .with_max_level(flags.log)
+        .with_target(false)
+        .with_ansi(std::io::stdout().is_terminal())
+        .init();
+    let Err(error) = serve(flags).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    // Returning would wait for a disk that may never answer.
+    std::process::exit(1)
+}
+
+async fn serve(flags: Flags) -> anyhow::Result<()> {
+    let config = config(flags)?;
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let signals = Signals::new()?;
+    let server = Server::builder(config).start().await?;
+    let addresses = server.addresses();
+    addresses.admin.inspect(|admin| tracing::info!("health and statistics on http://{admin}"));
+    tracing::info!("listening on {}", addresses.url());
+    server.run(signals).await?;
+    tracing::info!("everything is saved");
+    Ok(())
+}
+
+fn config(Flags { config, dev, listen, admin, data, .. }: Flags) -> anyhow::Result<Config> {
+    let mut sources = Sources::default().defaults(include_str!("../server.toml")).environment();
+    if let Some(file) = config {
+        sources = sources.file(file);
+    }
+    let [listen, admin] = [listen, admin].map(|address| address.map(|address| address.to_string()));
+    for (name, value) in
+        [("dev", dev.then(|| "true".into())), ("listen", listen), ("admin", admin), ("data", data)]
+    {
+        if let Some(value) = value {
+            sources = sources.flag(&format!("--{name}"), &format!("server.{name}"), value);
+        }
+    }
+    Ok(sources.load()?)
+}

@@ -1,0 +1,29 @@
+//! The FreeExile command-line tool.
+
+mod load;
+mod mods;
+mod scaffold;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Tools for FreeExile servers and mods.
+#[derive(Parser)]
+#[command(name = "freeexile", version)]
+enum Command {
+    /// Make, build and look into mods
+    #[command(subcommand)]
+    Mod(mods::Command),
+    /// Play bots against your own server, and report its tick rate, latency and bytes
+    Load(load::Options),
+}
+
+fn main() -> ExitCode {
+    let done = match Command::parse() {
+        Command::Mod(command) => command.run(),
+        Command::Load(options) => load::run(&options),
+    };
+    done.inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

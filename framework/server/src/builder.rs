@@ -1,0 +1,109 @@
+//! What a studio puts a server together with.
+
+use std::sync::Arc;
+
+use freeexile_host::{
+    Addresses, Authenticator, Choice, Config, Setup, ShutdownError, StartError, Stats,
+};
+use freeexile_sdk::{Entry, Plugin, Zone};
+use freeexile_store::Store;
+use serde::de::DeserializeOwned;
+
+use crate::{Signal, Signals};
+
+/// A server that has not started.
+#[derive(Clone)]
+pub struct Builder(pub(crate) Setup);
+
+/// A running server. Dropping it stops the server as [`Self::shutdown`] does, but nothing then
+/// waits for the save.
+pub struct Server(freeexile_host::Server);
+
+impl Builder {
+    /// Adds a plugin, filled from `[plugins.NAME]`. Plugins run in the order that they are added.
+    pub fn plugin<P: Plugin + DeserializeOwned>(mut self) -> Self {
+        self.0.plugins.push(Choice::Entry(Entry::of::<P>()));
+        self
+    }
+
+    /// Adds a plugin that was made by hand, such as one that holds a database pool.
+    pub fn plugin_value<P: Plugin>(mut self, plugin: P) -> Self {
+        self.0.plugins.push(Choice::Ready(P::NAME, Entry::ready(plugin)));
+        self
+    }
+
+    /// Defines a zone, unless config defines one of this name.
+    pub fn zone(mut self, name: &str, zone: Zone) -> Self {
+        self.0.config.zones.entry(name.into()).or_insert(zone);
+        self
+    }
+
+    /// Adds a way to log in with a token.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.0.authenticators.push(Arc::new(authenticator));
+        self
+    }
+
+    /// Uses this store instead of sled.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.0.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Starts the server on the current tokio runtime. Its shards get threads of their own.
+    pub async fn start(self) -> Result<Server, StartError> {
+        freeexile_host::Server::start(self.0).await.map(Server)
+    }
+}
+
+impl Server {
+    /// Begins a server with this config.
+    pub fn builder(config: Config) -> Builder {
+        Builder(Setup { config, ..Setup::default() })
+    }
+
+    /// Where it is listening.
+    pub fn addresses(&self) -> Addresses {
+        self.0.addresses()
+    }
+
+    /// How it is doing.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Brings the running mods into line with their folder and config, and says what changed.
+    #[cfg(feature = "wasm")]
+    pub async fn reload_mods(&self) -> Vec<crate::ModChange> {
+        self.0.reload_mods().await
+    }
+
+    /// Runs until it is signalled to stop, and then shuts down. SIGHUP reloads mods. Make `signals`
+    /// before the server, so that none is missed while it starts.
+    pub async fn run(self, mut signals: Signals) -> Result<(), ShutdownError> {
+        loop {
+            tokio::select! {
+                () = self.crashed() => break,
+                signal = signals.next() => match signal {
+                    Signal::Stop => break,
+                    #[cfg(feature = "wasm")]
+                    Signal::Reload => _ = self.reload_mods().await,
+                    #[cfg(not(feature = "wasm"))]
+                    Signal::Reload => {}
+                }
+            }
+        }
+        self.shutdown().await
+    }
+
+    /// Waits until the server stops by itself, which it does only if it crashes.
+    pub async fn crashed(&self) {
+        self.0.crashed().await;
+    }
+
+    /// Closes every connection, stores every player, and frees the ports and the store. It takes
+    /// at most about seven seconds, and fails if anything could not be stored in that time.
+    pub async fn shutdown(self) -> Result<(), ShutdownError> {
+        self.0.shutdown().await
+    }
+}

@@ -1,0 +1,91 @@
+//! Claimed positions, checked against a budget of distance that fills on the server's time.
+//!
+//! The budget fills at exactly the player's speed, and holds `tolerance` times one window's worth.
+//! So the tolerance is slack for jitter, which can be spent once, and never a higher speed.
+
+use freeexile_proto::components::Speed;
+use freeexile_proto::network::{EntitySnapshot, ReportMovement};
+use freeexile_sdk::prelude::*;
+
+use crate::intent::Intent;
+use crate::{Movement, suspect};
+
+/// One wrong claim makes all that are in flight behind it wrong, and they count as one.
+const SUSPICION_PAUSE: Duration = Duration::from_secs(1);
+
+component! {
+    pub(crate) struct Allowance: "freeexile.movement.Allowance", Nobody {
+        /// The metres that had been spent, out of a full budget, at `counted`.
+        spent: f32,
+        counted: Duration,
+        /// Until when a refusal is no evidence.
+        excused_until: Duration,
+    }
+}
+
+impl Allowance {
+    /// For a player who has just arrived. They have only the slack, and claims about the last
+    /// place may still be on their way.
+    pub fn new(now: Duration, window_metres: f32) -> Self {
+        Self { spent: window_metres, counted: now, excused_until: now + SUSPICION_PAUSE }
+    }
+}
+
+impl Movement {
+    pub(crate) fn claim(
+        &self,
+        cx: &mut Cx,
+        who: Player,
+        claim: ReportMovement,
+    ) -> Result<(), Reject> {
+        let speed = cx.get::<Speed>(who).unwrap_or_default().metres_per_second.abs();
+        let (mut allowance, mut intent): (Allowance, Intent) =
+            (cx.get(who).unwrap_or_default(), cx.get(who).unwrap_or_default());
+        let (from, to) =
+            (cx.get::<Position>(who).unwrap_or_default().0, Vec2::new(claim.x, claim.y));
+
+        // Walking draws on the same budget, or the two together would be twice as fast.
+        let window = speed * self.window.as_secs_f32();
+        let earned = speed * cx.now().saturating_sub(allowance.counted).as_secs_f32()
+            - std::mem::take(&mut intent.walked);
+        (allowance.spent, allowance.counted) = ((allowance.spent - earned).max(0.0), cx.now());
+
+        let distance = from.distance(to);
+        let reachable = distance <= (window * self.tolerance - allowance.spent).max(0.0);
+        if reachable && (0.0..=self.max_height).contains(&claim.height) && cx.clear(from, to) {
+            allowance.spent += distance;
+            cx.put(who, Position(to));
+            cx.put(who, Pose { height: claim.height, facing: claim.facing });
+            cx.put(who, Ack(claim.input_sequence));
+        } else {
+            cx.send(who, snapshot(cx, who, claim.input_sequence));
+            if cx.now() >= allowance.excused_until {
+                allowance.excused_until = cx.now() + SUSPICION_PAUSE;
+                suspect(cx, who, |suspicion| &mut suspicion.refused_claims);
+            }
+        }
+        cx.put(who, allowance);
+        cx.put(who, intent);
+        Ok(())
+    }
+}
+
+/// Where the server has a player, which pulls their client back.
+fn snapshot(view: &View, who: Player, sequence: u32) -> EntitySnapshot {
+    let (Position(at), Velocity(velocity)) =
+        (view.get(who).unwrap_or_default(), view.get(who).unwrap_or_default());
+    let health: Health = view.get(who).unwrap_or_default();
+    EntitySnapshot {
+        entity_id: who.entity.0,
+        pos_x: at.x,
+        pos_y: at.y,
+        velocity_x: velocity.x,
+        velocity_y: velocity.y,
+        current_hp: health.current,
+        max_hp: health.max,
+        animation_state: view.get::<Animation>(who).unwrap_or_default().0,
+        last_processed_input_seq: sequence.into(),
+        kind: view.get::<Kind>(who).unwrap_or_default().0,
+        components: Vec::new(),
+    }
+}

@@ -1,0 +1,105 @@
+//! From config and a builder's choices to the parts of a server, before any thread or socket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use freeexile_sim::{Directory, LinkError, Loaded, Program};
+use freeexile_store::{Store, StoreError};
+
+use crate::auth::{Logins, random};
+use crate::{Authenticator, Choice, Config, ConfigError, Hub, Keeper, StatsHandle, plugins};
+
+/// What a server is made from.
+#[derive(Clone, Default)]
+pub struct Setup {
+    /// Its settings.
+    pub config: Config,
+    /// The plugins that come before those that config names.
+    pub plugins: Vec<Choice>,
+    /// The studio's own ways to log in, in the order to try them.
+    pub authenticators: Vec<Arc<dyn Authenticator>>,
+    /// Its store, unless that is sled in `server.data`.
+    pub store: Option<Arc<dyn Store>>,
+}
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// A setting is wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The plugins do not fit together.
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    /// A required mod did not load.
+    #[error("{0}")]
+    Mod(String),
+    /// The store did not open.
+    #[error("the store cannot be opened: {0}")]
+    Store(#[from] StoreError),
+    /// A listener or thread could not be made.
+    #[error("{0}: {1}")]
+    Io(String, std::io::Error),
+}
+
+/// The parts that are not tied to a shard.
+pub struct Parts {
+    /// The directory and logins.
+    pub hub: Hub,
+    /// The store's queue.
+    pub keeper: Keeper,
+    /// The counters.
+    pub stats: StatsHandle,
+}
+
+impl Setup {
+    /// Checks config, and makes the compiled-in plugins from it.
+    pub fn compiled_in(&self) -> Result<Vec<Loaded>, StartError> {
+        self.config.validate()?;
+        if cfg!(not(feature = "wasm")) && self.config.mods.folder.is_some() {
+            return Err(self
+                .config
+                .error("mods.folder", "this server was built without the `wasm` feature")
+                .into());
+        }
+        Ok(plugins::compiled_in(&self.config, &self.plugins)?)
+    }
+
+    /// Links plugins with config's zones, and refuses settings that none of them reads.
+    pub fn link(&self, plugins: &[Loaded]) -> Result<Arc<Program>, StartError> {
+        plugins::check_tables(&self.config, plugins)?;
+        self.link_only(plugins)
+    }
+
+    pub(crate) fn link_only(&self, plugins: &[Loaded]) -> Result<Arc<Program>, StartError> {
+        let config = &self.config;
+        match Program::link(config.world.clone(), config.zones.clone(), plugins) {
+            Ok(program) => Ok(program.into()),
+            Err(LinkError::Zone(zone, why)) => {
+                Err(config.error(&format!("zones.{zone}"), why).into())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Starts a run on `store`, and makes the parts for this many shards.
+    pub async fn parts(
+        &self,
+        program: Arc<Program>,
+        store: Arc<dyn Store>,
+        shards: usize,
+        now: Duration,
+    ) -> Result<Parts, StartError> {
+        let (config, stats) = (Arc::new(self.config.clone()), StatsHandle::default());
+        let keeper = Keeper::new(store, stats.clone());
+        let (run, session_key) = keeper.begin_run().await?;
+        let logins = Logins::new(&config, &session_key, self.authenticators.clone())?;
+        let seed = config.server.seed.unwrap_or_else(|| u64::from_le_bytes(random()));
+        let directory = Directory::new(program.clone(), shards, seed, run, now);
+        Ok(Parts {
+            hub: Hub::new(directory, program, config, logins, stats.clone(), now),
+            keeper,
+            stats,
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! One shard and the connections of its players.
+//!
+//! A connection lives on the thread that steps its player, and moves when the player does. So in
+//! a tick it costs one read and one write, with no task, channel or wake-up of its own.
+
+mod client;
+mod input;
+mod output;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use freeexile_sdk::Reject;
+use freeexile_sim::{ConnectionId, Inputs, InstanceId, Order, Outputs, Program, Shard, Tick};
+use freeexile_wire::{Close, ConnectionLimits};
+use mio::{Interest, Registry, Token};
+use rustc_hash::FxHashMap;
+
+pub use client::Client;
+pub(crate) use client::Greeting;
+
+use crate::{StatsHandle, ToHub};
+
+const READ_BYTES: usize = 32 << 10;
+
+/// What a station is sent.
+pub enum ToStation {
+    /// A new connection.
+    Accept(Box<Client>),
+    /// An order for an instance, and the connection that goes with it.
+    Order(InstanceId, Order, Option<Box<Client>>),
+    /// A connection whose login is refused, or whose player is gone.
+    TurnAway(Box<Client>, Close, Reject),
+    /// A message for every player.
+    Broadcast(u16, Bytes),
+    /// A mod that another shard has quarantined.
+    Quarantine(Arc<str>),
+    /// A program to try the migrations of, and whom to tell.
+    Rehearse(Arc<Program>, Box<dyn FnOnce(Result<(), String>) + Send>),
+    /// A program to change to.
+    Relink(Arc<Program>),
+}
+
+/// One shard and its connections. It never waits, and never reads a clock.
+pub struct Station {
+    /// What it has for the hub, in order.
+    pub outbox: Vec<ToHub>,
+    shard: Shard,
+    layouts: client::Layouts,
+    limits: ConnectionLimits,
+    clients: FxHashMap<ConnectionId, Box<Client>>,
+    /// Connections that may have input to read.
+    readable: Vec<ConnectionId>,
+    /// Connections that have output queued.
+    unflushed: Vec<ConnectionId>,
+    /// The number of the tick that input is being read for.
+    next_tick: u64,
+    inputs: Inputs,
+    outputs: Outputs,
+    read_buffer: Box<[u8]>,
+    frame: Vec<u8>,
+    registry: Option<Registry>,
+    stats: StatsHandle,
+}
+
+impl Station {
+    /// A station with no instance and no connection. Sockets are watched through `registry`.
+    pub fn new(
+        program: Arc<Program>,
+        limits: ConnectionLimits,
+        registry: Option<Registry>,
+        stats: StatsHandle,
+    ) -> Self {
+        Self {
+            outbox: Vec::new(),
+            layouts: program.layouts().into(),
+            shard: Shard::new(program),
+            limits,
+            clients: FxHashMap::default(),
+            readable: Vec::new(),
+            unflushed: Vec::new(),
+            next_tick: 0,
+            inputs: Inputs::default(),
+            outputs: Outputs::default(),
+            read_buffer: vec![0; READ_BYTES].into(),
+            frame: Vec::new(),
+            registry,
+            stats,
+        }
+    }
+
+    /// Takes a message, between two ticks.
+    pub fn receive(&mut self, message: ToStation, now: Duration) {
+        match message {
+            ToStation::Accept(client) => self.adopt(client),
+            ToStation::Order(instance, order, client) => {
+                client.into_iter().for_each(|client| self.adopt(client));
+                self.inputs.orders.push((instance, order));
+            }
+            ToStation::TurnAway(mut client, why, reject) => {
+                client.wire.turn_away(&self.shard.program().routes, &reject, why, now);
+                self.adopt(client);
+            }
+            ToStation::Broadcast(opcode, payload) => {
+                self.shard.broadcast(opcode, &payload, &mut self.outputs)
+            }
+            ToStation::Quarantine(name) => self.shard.quarantine(&name),
+            ToStation::Rehearse(program, tell) => tell(self.shard.rehearse(program)),
+            ToStation::Relink(program) => self.relink(program),
+        }
+    }
+
+    /// Steps the shard with what has been read, and writes what it gives.
+    pub fn step(&mut self, tick: Tick) {
+        self.shard.step(tick, &mut self.inputs, &mut self.outputs);
+        self.next_tick = tick.number + 1;
+        self.send_outputs(tick.now);
+        let (limits, mut finished) = (&self.limits, Vec::new());
+        for (&id, client) in &mut self.clients {
+            if client.wire.expire(limits, (self.next_tick, tick.now)) {
+                finished.push(id);
+            } else if !client.wire.queued().is_empty() {
+                client.needs_flush(&mut self.unflushed);
+            }
+        }
+        finished.into_iter().for_each(|id| self.discard(id));
+        self.flush(tick.now);
+    }
+
+    /// The shard, for saving and restoring its instances.
+    pub fn shard(&mut self) -> &mut Shard {
+        &mut self.shard
+    }
+
+    /// How many connections it has.
+    pub fn connections(&self) -> usize {
+        self.clients.len()
+    }
+
+    /// Closes every connection, as the server stops.
+    pub fn close_all(&mut self, now: Duration) {
+        for client in self.clients.values_mut() {
+            client.wire.close(Close::Shutdown, now);
+            client.needs_flush(&mut self.unflushed);
+        }
+        self.flush(now);
+    }
+
+    fn relink(&mut self, program: Arc<Program>) {
+        self.shard.relink(program, &mut self.outputs);
+        self.layouts = self.shard.program().layouts().into();
+        for client in self.clients.values_mut() {
+            client.tell_layouts(&self.shard.program().routes, &self.layouts);
+        }
+    }
+
+    fn adopt(&mut self, mut client: Box<Client>) {
+        if let (Some(registry), Some(source)) = (&self.registry, client.socket.source())
+            && registry.register(source, Token(client.id.0 as usize), Interest::READABLE).is_err()
+        {
+            return;
+        }
+        // A reload may have passed it by on its way here.
+        client.tell_layouts(&self.shard.program().routes, &self.layouts);
+        (client.readable, client.unflushed, client.congested) = (true, false, false);
+        client.needs_flush(&mut self.unflushed);
+        self.readable.push(client.id);
+        self.clients.insert(client.id, client);
+    }
+
+    /// Takes a connection away, for another thread. One that is closing stays to finish that.
+    fn detach(&mut self, id: ConnectionId) -> Option<Box<Client>> {
+        self.clients.get(&id).filter(|client| client.wire.closing().is_none())?;
+        let mut client = self.clients.remove(&id)?;
+        if let (Some(registry), Some(source)) = (&self.registry, client.socket.source()) {
+            let _ = registry.deregister(source);
+        }
+        Some(client)
+    }
+
+    /// Drops a connection's socket.
+    fn discard(&mut self, id: ConnectionId) {
+        if let Some(mut client) = self.clients.remove(&id) {
+            client.wire.close(Close::Lost, Duration::ZERO);
+            client.note_closing(&mut self.inputs.links, &self.stats);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! FreeExile's storage. A [`Store`] keeps named rows under owners, and refuses a write from an
+//! owner's older epoch.
+
+mod memory;
+mod sled_store;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+pub use memory::MemoryStore;
+pub use sled_store::SledStore;
+
+/// The version of the keys and rows that this release reads and writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Where players and zones are kept. The server makes one call at a time.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Each account's player id. A new account gets the next, counting from 1, and is on disk
+    /// when this returns.
+    async fn identify(&self, accounts: &[String]) -> Result<Vec<u64>, StoreError>;
+
+    /// Reads an owner's rows, and gives it the [`next_claim`] as its epoch. An owner with no rows
+    /// need not be remembered.
+    async fn claim(&self, owner: &str) -> Result<Claim, StoreError>;
+
+    /// Applies a group of commits in order, all or none, and returns once they are on disk. Each
+    /// write that has an epoch raises its owner's to that. After an error that is not
+    /// [`StoreError::Fenced`], exactly the same group comes again, and must not be refused for an
+    /// epoch that its own first try raised.
+    async fn commit(&self, group: &[Vec<Write>]) -> Result<(), StoreError>;
+}
+
+/// An owner's epoch and rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    /// The epoch to write with.
+    pub epoch: u64,
+    /// Names and values, sorted by name.
+    pub rows: Vec<(String, Vec<u8>)>,
+}
+
+/// One row to write or delete.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    /// Whose row it is.
+    pub owner: String,
+    /// The writer's epoch, unless it writes to another's rows.
+    pub epoch: Option<u64>,
+    /// The row's name.
+    pub row: String,
+    /// Its value, or `None` to delete it.
+    pub value: Option<Vec<u8>>,
+}
+
+/// Why a store did not do what was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// The commit at this place in the group has an older epoch than the store, so none was applied.
+    #[error("commit {0} of the group comes from an older epoch")]
+    Fenced(usize),
+    /// Another server has the folder.
+    #[error("{0} is in use by another server")]
+    InUse(PathBuf),
+    /// A later release wrote the data.
+    #[error(
+        "the data has format version {0}, and this release knows only {FORMAT_VERSION}: upgrade the server"
+    )]
+    Newer(u32),
+    /// Anything else.
+    #[error(transparent)]
+    Failed(#[from] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// The epoch that a claim gives an owner. Its high half counts claims, which leaves the low half
+/// for the logins and transfers that the holder makes without asking the store.
+pub fn next_claim(epoch: u64) -> u64 {
+    ((epoch >> 32) + 1) << 32
+}
+
+/// The epochs that a group leaves its owners with, or which commit is too old for them.
+fn raised_epochs(
+    group: &[Vec<Write>],
+    stored: impl Fn(&str) -> Result<u64, StoreError>,
+) -> Result<std::collections::BTreeMap<&str, u64>, StoreError> {
+    let mut epochs = std::collections::BTreeMap::new();
+    for (place, commit) in group.iter().enumerate() {
+        for (owner, epoch) in
+            commit.iter().filter_map(|write| Some((write.owner.as_str(), write.epoch?)))
+        {
+            if epoch < epochs.get(owner).map_or_else(|| stored(owner), |epoch| Ok(*epoch))? {
+                return Err(StoreError::Fenced(place));
+            }
+            epochs.insert(owner, epoch);
+        }
+    }
+    Ok(epochs)
+}
