@@ -1,6 +1,6 @@
 //! The FreeExile reference server.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,7 +44,8 @@ async fn main() -> ExitCode {
         .with_ansi(std::io::stdout().is_terminal())
         .init();
     let Err(error) = serve(flags).await else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
+    // The log may be on the very disk that is full.
+    let _ = writeln!(std::io::stderr(), "error: {error}");
     // Returning would wait for a disk that may never answer.
     std::process::exit(1)
 }

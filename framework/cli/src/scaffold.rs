@@ -47,7 +47,7 @@ pub fn new_mod(dir: &Path, framework: Option<&str>) -> anyhow::Result<()> {
     let values = [
         ("{{name}}", name.to_owned()),
         ("{{package}}", name.replace('-', "_")),
-        ("{{type}}", format!("{}Mod", name.to_upper_camel_case())),
+        ("{{type}}", format!("{}Plugin", name.to_upper_camel_case())),
         ("{{request}}", format!("{opcode:#06X}")),
         ("{{reply}}", format!("{:#06X}", opcode + 1)),
         ("{{sdk}}", source(framework, "sdk")?),

@@ -25,6 +25,7 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn build(&self, reg: &mut Registry<Self>);
 }
 
+type Answer<M> = Result<<M as Message>::Reply, Reject>;
 type Done = Result<(), Reject>;
 type Handler<P> = Box<dyn Fn(&P, &mut Cx, &mut Vec<u8>) -> Done + Send + Sync>;
 type Work<P> = Box<dyn Fn(Arc<P>, &[u8]) -> JobFuture + Send + Sync>;
@@ -42,7 +43,7 @@ impl<P: Plugin> Registry<P> {
     /// Handles a client's request. The message type picks the route and the type of the reply.
     pub fn request<M: Message>(
         &mut self,
-        handler: fn(&P, &mut Cx, Player, M) -> Result<M::Reply, Reject>,
+        handler: fn(&P, &mut Cx, Player, M) -> Answer<M>,
     ) -> &mut Self {
         self.handle::<M>(Role::Request, move |plugin, cx, out| {
             let (who, request) = (requester(cx), payload(cx)?);

@@ -10,7 +10,10 @@
 //!     const NAME: &'static str = "greeter";
 //!
 //!     fn build(&self, reg: &mut Registry<Self>) {
-//!         reg.observe(|_, cx, entered: Entered| Ok(cx.log(Level::Info, format!("hello, {}", entered.player_id))));
+//!         reg.observe(|_, cx, entered: Entered| {
+//!             cx.log(Level::Info, format!("hello, {}", entered.player_id));
+//!             Ok(())
+//!         });
 //!     }
 //! }
 //!

@@ -30,7 +30,7 @@ pub use config::{
 pub use hub::{Errand, Hub, HubEffect, ToHub};
 pub use keeper::{Keeper, StoreOp};
 #[cfg(feature = "wasm")]
-pub use mods::{ModChange, Mods};
+pub use mods::{ModChange, Mods, Started};
 pub use plugins::Choice;
 pub use server::{Addresses, Server, ShutdownError};
 pub use setup::{Parts, Setup, StartError};

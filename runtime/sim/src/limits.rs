@@ -18,7 +18,7 @@ pub const MAX_SPEED: f32 = 256.0;
 pub const MAX_QUERY_RADIUS: f32 = 512.0;
 /// Entries in a zone's wall index. A zone with more does not load.
 pub const MAX_WALL_CELLS: usize = 1 << 20;
-/// Entities in an instance: an id has 20 bits of slot. More spawns are refused with `zone_full`.
+/// Entities in an instance: an id has 20 bits of slot. Spawning more is a fault.
 pub const MAX_ENTITIES: usize = (1 << 20) - 1;
 /// Ticks before a slot is used again. With 11 bits of generation, an id then comes back no sooner
 /// than 131,072 ticks later, over an hour at 30 Hz.

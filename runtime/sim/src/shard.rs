@@ -11,6 +11,9 @@ use crate::call::Caller;
 use crate::instance::{Engine, Instance};
 use crate::{Event, Inputs, InstanceId, Order, Outputs, Program, Report, Tick};
 
+/// How many requests' players are fetched from memory together.
+const REQUESTS_AHEAD: usize = 16;
+
 /// Any number of instances, and one runner of each plugin.
 pub struct Shard {
     engine: Engine,
@@ -43,24 +46,31 @@ impl Shard {
                     instance.link_changed(engine, entity, state);
                 }
             }
-            // Every client's first request, then every client's second, and so on.
-            if !inputs.requests.is_sorted_by_key(|request| request.round) {
-                inputs.requests.sort_by_key(|request| request.round);
-            }
-            for request in inputs.requests.drain(..) {
-                if let Some(&(id, entity)) = engine.links.get(&request.from.connection)
-                    && let Some(instance) = instances.get_mut(&id)
-                {
-                    let payload =
-                        request.payload.as_ref().map(|range| &inputs.bytes[range.clone()]);
-                    instance.request(
-                        engine,
-                        entity,
-                        request.from,
-                        payload.map_err(|reject| &**reject),
-                    );
+            // Every client's first request, then every client's second, and so on. Within a round
+            // they go by connection, which is about the order of their state in memory.
+            inputs.requests.sort_by_key(|request| (request.round, request.from.connection));
+            for requests in inputs.requests.chunks(REQUESTS_AHEAD) {
+                for request in requests {
+                    if let Some(&(id, entity)) = engine.links.get(&request.from.connection) {
+                        instances.get_mut(&id).into_iter().for_each(|it| it.expect_request(entity));
+                    }
+                }
+                for request in requests {
+                    if let Some(&(id, entity)) = engine.links.get(&request.from.connection)
+                        && let Some(instance) = instances.get_mut(&id)
+                    {
+                        let payload =
+                            request.payload.as_ref().map(|range| &inputs.bytes[range.clone()]);
+                        instance.request(
+                            engine,
+                            entity,
+                            request.from,
+                            payload.map_err(|reject| &**reject),
+                        );
+                    }
                 }
             }
+            inputs.requests.clear();
             inputs.bytes.clear();
             instances.retain(|_, instance| instance.step(engine));
         });

@@ -12,7 +12,7 @@ use crate::{Code, convert, wit};
 
 /// Fuel for starting an instance and reading its settings.
 const START_FUEL: u64 = 200_000_000;
-/// What a trap is charged for unwinding, its backtrace, and the instance that it ruins.
+/// What a trap is charged for unwinding and its backtrace.
 const TRAP_FUEL: u64 = 500_000;
 /// Fresh memory costs page faults, which take time and no instructions.
 const BYTES_PER_FUEL: usize = 4;
@@ -57,6 +57,8 @@ struct Recipe {
     code: Code,
     settings: String,
     limits: Limits,
+    /// What a trap costs. Whoever happens to make the next call pays nothing for the new instance.
+    restart_fuel: u64,
 }
 
 struct WasmRunner {
@@ -72,9 +74,14 @@ pub(crate) fn name(pre: &PluginPre<State>) -> Result<String, String> {
 
 impl WasmModule {
     pub fn new(code: Code, settings: &str, limits: Limits) -> Result<Self, SettingError> {
-        let recipe = Arc::new(Recipe { code, settings: settings.into(), limits });
-        let manifest = convert::manifest(recipe.code.name(), recipe.start(&mut 0)?.2);
-        Ok(Self { recipe, manifest })
+        let mut recipe =
+            Recipe { code, settings: settings.into(), limits, restart_fuel: TRAP_FUEL };
+        let (mut store, _, manifest) = recipe.start()?;
+        recipe.restart_fuel += spent(&mut store, START_FUEL);
+        Ok(Self {
+            manifest: convert::manifest(recipe.code.name(), manifest),
+            recipe: recipe.into(),
+        })
     }
 }
 
@@ -89,12 +96,11 @@ impl Module for WasmModule {
 }
 
 impl Recipe {
-    fn start(&self, fuel: &mut u64) -> Result<(Store<State>, Plugin, wit::Manifest), SettingError> {
+    fn start(&self) -> Result<(Store<State>, Plugin, wit::Manifest), SettingError> {
         let mut store = store(&self.code.pre, self.limits);
         let plugin = self.code.pre.instantiate(&mut store);
         let configured = plugin
             .and_then(|plugin| Ok((plugin.call_configure(&mut store, &self.settings)?, plugin)));
-        *fuel += spent(&mut store, START_FUEL);
         match configured {
             Ok((Ok(manifest), plugin)) => Ok((store, plugin, manifest)),
             Ok((Err(wit::SettingError { key, message }), _)) => Err(SettingError { key, message }),
@@ -117,8 +123,9 @@ impl Runner for WasmRunner {
         let (store, plugin) = match &mut self.live {
             Some(live) => live,
             vacant => {
-                let (store, plugin, _) =
-                    self.recipe.start(fuel).map_err(|error| Failure::Fault(error.to_string()))?;
+                let (mut store, plugin, _) =
+                    self.recipe.start().map_err(|error| Failure::Fault(error.to_string()))?;
+                store.data_mut().debt = 0;
                 vacant.insert((store, plugin))
             }
         };
@@ -146,7 +153,7 @@ impl Runner for WasmRunner {
             Ok(Err(reject)) => Err(convert::reject(reject).into()),
             Err(error) => {
                 let why = explain(&error, store);
-                (self.live, *fuel) = (None, *fuel + TRAP_FUEL);
+                (self.live, *fuel) = (None, *fuel + self.recipe.restart_fuel);
                 Err(Failure::Fault(why))
             }
         }

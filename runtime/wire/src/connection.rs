@@ -144,6 +144,13 @@ impl Connection {
         mut deliver: impl FnMut(Inbound),
     ) -> bool {
         if self.spent.0 != tick {
+            // A flood that is read in pieces catches up at the end of each, but never has budget left.
+            let flooding = self.spent.0 + 1 == tick && self.has_spent(limits);
+            self.over_budget_since = flooding.then(|| self.over_budget_since.unwrap_or(now));
+            if self.over_budget_since.is_some_and(|since| now.saturating_sub(since) >= limits.flood)
+            {
+                self.close(Close::Flood, now);
+            }
             self.spent = (tick, 0, 0);
         }
         let mut backlog = mem::take(&mut self.backlog);
@@ -157,8 +164,7 @@ impl Connection {
 
         let mut over_budget = false;
         while !rest.is_empty() && matches!(self.phase, Phase::Greeted | Phase::Playing(_)) {
-            over_budget =
-                self.spent.1 >= limits.messages_per_tick || self.spent.2 >= limits.message_bytes;
+            over_budget = self.has_spent(limits);
             if over_budget {
                 break;
             }
@@ -194,10 +200,6 @@ impl Connection {
                 self.backlog = backlog;
             }
             _ => self.backlog = rest.to_vec(),
-        }
-        // A flood that is read in pieces catches up at the end of each, but never has budget left.
-        if over_budget {
-            self.over_budget_since.get_or_insert(now);
         }
         !over_budget && !matches!(self.phase, Phase::LoggingIn(_))
     }
@@ -323,26 +325,25 @@ impl Connection {
         if let Phase::Closing(why) = self.phase { Some(why) } else { None }
     }
 
-    /// Closes if a deadline has passed by the start of `tick`. Returns whether the connection has
+    /// Closes if a deadline has passed. Returns whether the connection has
     /// been closing for so long that its socket should be dropped.
-    pub fn expire(&mut self, limits: &ConnectionLimits, (tick, now): (u64, Duration)) -> bool {
+    pub fn expire(&mut self, limits: &ConnectionLimits, now: Duration) -> bool {
         let past = |since: Duration, limit| now.saturating_sub(since) >= limit;
-        let (last, frames, bytes) = self.spent;
-        let spent_all = frames >= limits.messages_per_tick || bytes >= limits.message_bytes;
-        self.over_budget_since.take_if(|_| last + 1 < tick || last < tick && !spent_all);
         let stalled = (!self.queued().is_empty()).then(|| *self.stalled_since.get_or_insert(now));
         let why = match self.phase {
             Phase::Closing(_) => return past(self.since, CLOSE_LINGER),
             Phase::Greeted if past(self.since, limits.login) => Close::LoginDeadline,
             _ if stalled.is_some_and(|since| past(since, limits.stall)) => Close::TooSlow,
-            _ if self.over_budget_since.is_some_and(|since| past(since, limits.flood)) => {
-                Close::Flood
-            }
+
             Phase::Playing(_) if past(self.heard, limits.silence) => Close::Silent,
             _ => return false,
         };
         self.close(why, now);
         false
+    }
+
+    fn has_spent(&self, limits: &ConnectionLimits) -> bool {
+        self.spent.1 >= limits.messages_per_tick || self.spent.2 >= limits.message_bytes
     }
 
     fn say<M: Message>(&mut self, routes: &Routes, form: Form, message: &M) {

@@ -139,11 +139,12 @@ impl Host for Imports {
     }
 
     fn set_timer(&mut self, timer: Key, owner: Entity, tag: u64, due: Option<(Duration, &[u8])>) {
+        let due = due.map(|(delay, payload)| (nanos(delay), payload));
         imports::set_timer(
             timer,
             owner.0,
             tag,
-            due.map(|(delay, payload)| (nanos(delay), payload)),
+            due.as_ref().map(|(delay, payload)| (delay, *payload)),
         );
     }
 

@@ -35,7 +35,10 @@ impl Machine {
         let (setup, config) = (&recipe.setup, &recipe.setup.config);
         let compiled_in = setup.compiled_in()?;
         #[cfg(feature = "wasm")]
-        let (mods, program, logs) = super::wasm::link(recipe, compiled_in)?;
+        let (mods, program, logs) = {
+            let (mods, program, changes) = super::wasm::link(recipe, compiled_in)?;
+            (mods, program, changes.iter().map(|change| change.note()).collect())
+        };
         #[cfg(not(feature = "wasm"))]
         let (program, logs) = (setup.link(&compiled_in)?, Vec::new());
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use freeexile_host::{ModChange, ModConfig, Mods, StartError, ToHub};
-use freeexile_sim::{Loaded, Note, Program};
+use freeexile_host::{ModChange, ModConfig, Mods, StartError, Started, ToHub};
+use freeexile_sim::{Loaded, Program};
 
 use super::{Harness, Recipe, scratch_folder};
 use crate::Builder;
@@ -85,10 +85,7 @@ impl Harness {
 }
 
 /// Links the plugins, with each that the recipe has code for replaced by that mod.
-pub(super) fn link(
-    recipe: &Recipe,
-    mut plugins: Vec<Loaded>,
-) -> Result<(Option<Mods>, Arc<Program>, Vec<Note>), StartError> {
+pub(super) fn link(recipe: &Recipe, mut plugins: Vec<Loaded>) -> Result<Started, StartError> {
     let config = &recipe.setup.config;
     for code in &recipe.as_mods {
         let name = code.name();
@@ -104,6 +101,5 @@ pub(super) fn link(
             ModConfig { grant: vec!["*".into()], required: true, budget },
         )?;
     }
-    let (mods, program, changes) = Mods::start(&recipe.setup, plugins)?;
-    Ok((mods, program, changes.iter().map(ModChange::note).collect()))
+    Mods::start(&recipe.setup, plugins)
 }

@@ -27,9 +27,8 @@ struct Claims {
 
 impl Sessions {
     pub fn new(key: &[u8; 32]) -> Self {
-        let mut rules = Validation::default();
         // Expiry is checked against the server's own clock, which a test can move.
-        rules.validate_exp = false;
+        let rules = Validation { validate_exp: false, ..Validation::default() };
         let (signing, checking) = EncodingKey::from_secret(key)
             .ok()
             .zip(DecodingKey::from_secret(key).ok())

@@ -7,7 +7,6 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use figment::Figment;
 use figment::value::Dict;
 use freeexile_sdk::Zone;
 use freeexile_sim::limits::MAX_QUERY_RADIUS;
@@ -16,6 +15,7 @@ use freeexile_wire::ConnectionLimits;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
+use sources::Origin;
 pub use sources::Sources;
 
 /// Everything that an operator can set. Read one with [`Sources`], or fill in the default.
@@ -45,7 +45,7 @@ pub struct Config {
     pub allowed: BTreeMap<String, ModConfig>,
     /// Where it was read from.
     #[serde(skip)]
-    pub(crate) origin: Option<(Sources, Figment)>,
+    pub(crate) origin: Option<Origin>,
 }
 
 /// Where and how the server runs.
@@ -313,13 +313,13 @@ impl Config {
 
     /// An error about one key, which says where that key was set.
     pub(crate) fn error(&self, key: &str, why: impl std::fmt::Display) -> ConfigError {
-        let set_in = self.origin.as_ref().and_then(|(_, figment)| figment.find_metadata(key));
+        let set_in = self.origin.as_ref().and_then(|origin| origin.values.find_metadata(key));
         sources::describe(key, set_in, why)
     }
 
     /// Whether a key's value is raw text from the environment.
     pub(crate) fn is_from_environment(&self, key: &str) -> bool {
-        let set_in = self.origin.as_ref().and_then(|(_, figment)| figment.find_metadata(key));
+        let set_in = self.origin.as_ref().and_then(|origin| origin.values.find_metadata(key));
         set_in.is_some_and(|metadata| metadata.name.starts_with(sources::ENVIRONMENT))
     }
 }

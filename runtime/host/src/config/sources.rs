@@ -12,12 +12,25 @@ const PREFIX: &str = "FREEEXILE_";
 pub(super) const ENVIRONMENT: &str = "the environment variable";
 
 /// The places to read a [`Config`] from.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Sources {
     defaults: String,
     file: Option<PathBuf>,
     environment: bool,
     flags: Vec<(String, String, String)>,
+}
+
+/// What a config was read from. It is not printed, since it holds secrets as plain text.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub sources: Sources,
+    pub values: Figment,
+}
+
+impl std::fmt::Debug for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Origin").field("file", &self.sources.file).finish_non_exhaustive()
+    }
 }
 
 impl Sources {
@@ -72,7 +85,7 @@ impl Sources {
             let key = error.path.join(".");
             describe(&key, figment.find_metadata(&key).or(error.metadata.as_ref()), error.kind)
         })?;
-        config.origin = Some((self, figment));
+        config.origin = Some(Origin { sources: self, values: figment });
         config.validate().map(|()| config)
     }
 

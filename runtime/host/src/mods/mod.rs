@@ -30,6 +30,9 @@ pub struct Mods {
     program: Arc<Program>,
 }
 
+/// The mods if there is a folder, the program, and what became of each file.
+pub type Started = (Option<Mods>, Arc<Program>, Vec<ModChange>);
+
 /// By file name.
 type Set = BTreeMap<String, Mod>;
 
@@ -65,10 +68,7 @@ pub enum ModChange {
 impl Mods {
     /// Loads the folder that config names, if it names one, and links all the plugins. A mod that
     /// fails is logged and left out, unless it is required. This blocks.
-    pub fn start(
-        setup: &Setup,
-        compiled_in: Vec<Loaded>,
-    ) -> Result<(Option<Self>, Arc<Program>, Vec<ModChange>), StartError> {
+    pub fn start(setup: &Setup, compiled_in: Vec<Loaded>) -> Result<Started, StartError> {
         let config = setup.config.clone();
         let Some(folder) = config.mods.folder.clone() else {
             return match config.allowed.iter().find(|(_, allowed)| allowed.required) {
@@ -138,7 +138,7 @@ impl Mods {
         &mut self,
         mut rehearse: impl FnMut(&Arc<Program>) -> Result<(), String>,
     ) -> (Option<Arc<Program>>, Vec<ModChange>) {
-        if let Some((sources, _)) = &self.config.origin
+        if let Some(sources) = self.config.origin.as_ref().map(|origin| &origin.sources)
             && let Some(path) = sources.path()
         {
             match sources.clone().load() {

@@ -30,7 +30,7 @@ impl Reloader {
         tasks: &mut JoinSet<()>,
     ) -> Arc<Self> {
         let config_file =
-            mods.config.origin.as_ref().and_then(|(sources, _)| sources.path()).map(PathBuf::from);
+            mods.config.origin.as_ref().and_then(|origin| origin.sources.path()).map(PathBuf::from);
         let watched = mods.config.mods.watch.then(|| (mods.folder.clone(), config_file));
         let reloader = Arc::new(Self { mods: mods.into(), stations, to_hub });
         if let Some(watched) = watched {

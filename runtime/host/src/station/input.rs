@@ -3,10 +3,10 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use freeexile_sim::{Asker, ConnectionId};
+use freeexile_sim::{Asker, ConnectionId, prefetch};
 use freeexile_wire::Inbound;
 
-use super::Station;
+use super::{Client, Station};
 use crate::ToHub;
 
 /// What a closing connection's reads may add up to at a time, which are thrown away.
@@ -26,6 +26,7 @@ impl Station {
     #[inline]
     pub fn mark_readable(&mut self, id: ConnectionId, hung_up: bool) {
         if let Some(client) = self.clients.get_mut(&id) {
+            prefetch::<Client>(client);
             client.hung_up |= hung_up;
             if !std::mem::replace(&mut client.readable, true) {
                 self.readable.push(id);

@@ -22,6 +22,8 @@ pub(crate) use client::Greeting;
 
 use crate::{StatsHandle, ToHub};
 
+/// How late a connection's deadline may be noticed.
+const SWEEP_PAUSE: Duration = Duration::from_millis(150);
 const READ_BYTES: usize = 32 << 10;
 
 /// What a station is sent.
@@ -56,6 +58,7 @@ pub struct Station {
     unflushed: Vec<ConnectionId>,
     /// The number of the tick that input is being read for.
     next_tick: u64,
+    next_sweep: Duration,
     inputs: Inputs,
     outputs: Outputs,
     read_buffer: Box<[u8]>,
@@ -81,6 +84,7 @@ impl Station {
             readable: Vec::new(),
             unflushed: Vec::new(),
             next_tick: 0,
+            next_sweep: Duration::ZERO,
             inputs: Inputs::default(),
             outputs: Outputs::default(),
             read_buffer: vec![0; READ_BYTES].into(),
@@ -116,15 +120,10 @@ impl Station {
         self.shard.step(tick, &mut self.inputs, &mut self.outputs);
         self.next_tick = tick.number + 1;
         self.send_outputs(tick.now);
-        let (limits, mut finished) = (&self.limits, Vec::new());
-        for (&id, client) in &mut self.clients {
-            if client.wire.expire(limits, (self.next_tick, tick.now)) {
-                finished.push(id);
-            } else if !client.wire.queued().is_empty() {
-                client.needs_flush(&mut self.unflushed);
-            }
+        if tick.now >= self.next_sweep {
+            self.next_sweep = tick.now + SWEEP_PAUSE;
+            self.sweep(tick.now);
         }
-        finished.into_iter().for_each(|id| self.discard(id));
         self.flush(tick.now);
     }
 
@@ -147,11 +146,25 @@ impl Station {
         self.flush(now);
     }
 
+    /// Closes the connections that are past a deadline.
+    fn sweep(&mut self, now: Duration) {
+        let mut finished = Vec::new();
+        for (&id, client) in &mut self.clients {
+            if client.wire.expire(&self.limits, now) {
+                finished.push(id);
+            } else if !client.wire.queued().is_empty() {
+                client.needs_flush(&mut self.unflushed);
+            }
+        }
+        finished.into_iter().for_each(|id| self.discard(id));
+    }
+
     fn relink(&mut self, program: Arc<Program>) {
         self.shard.relink(program, &mut self.outputs);
         self.layouts = self.shard.program().layouts().into();
         for client in self.clients.values_mut() {
             client.tell_layouts(&self.shard.program().routes, &self.layouts);
+            client.needs_flush(&mut self.unflushed);
         }
     }
 

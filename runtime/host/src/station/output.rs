@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use freeexile_proto::auth::AuthResult;
 use freeexile_sdk::Reject;
-use freeexile_sim::{ConnectionId, Event, LinkState};
+use freeexile_sim::{ConnectionId, Event, LinkState, prefetch};
 use freeexile_wire::{Close, Connection};
 
-use super::{Greeting, Station};
+use super::{Client, Greeting, Station};
 use crate::ToHub;
 
 impl Station {
@@ -16,8 +16,14 @@ impl Station {
         for (id, event) in outputs.events.drain(..) {
             self.queue_event(id, event, now);
         }
-        for (id, opcode, range) in outputs.states.drain(..) {
-            self.send_state(id, opcode, &outputs.state_bytes[range]);
+        // Sockets were made in about this order, which the kernel's caches like too.
+        outputs.states.sort_unstable_by_key(|(id, ..)| *id);
+        for (at, (id, opcode, range)) in outputs.states.iter().enumerate() {
+            if let Some((next, _, range)) = outputs.states.get(at + 1) {
+                self.clients.get(next).inspect(|client| prefetch::<Client>(client));
+                prefetch(&outputs.state_bytes[range.start]);
+            }
+            self.send_state(*id, *opcode, &outputs.state_bytes[range.clone()]);
         }
         for (instance, report) in outputs.reports.drain(..) {
             let client = report.connection().and_then(|id| self.detach(id));
@@ -36,6 +42,7 @@ impl Station {
         else {
             return self.inputs.links.push((id, LinkState::Closed));
         };
+        client.needs_flush(&mut self.unflushed);
         let program = self.shard.program();
         let (wire, routes) = (&mut client.wire, &program.routes);
         match event {

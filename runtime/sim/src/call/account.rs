@@ -43,7 +43,7 @@ pub(super) struct Allowance {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Lane {
     Player(PlayerId),
-    Cell(InstanceId, usize),
+    Cell(InstanceId, u32),
     Instance(InstanceId),
     Everyone,
 }

@@ -122,10 +122,10 @@ impl<'a> Tx<'a> {
         let (world, budget) = (&*self.world, &self.plugin.budget);
         let lane = match to {
             Recipients::One(entity) => Lane::Player(world.pool.player_id(entity).ok_or_else(gone)?),
-            Recipients::Viewers(entity) => {
-                let (grid, slot) = (&world.pool.grid, world.pool.slot(entity).ok_or_else(gone)?);
-                Lane::Cell(world.id, grid.terrain().cell(grid.get(slot).position))
-            }
+            Recipients::Viewers(entity) => Lane::Cell(
+                world.id,
+                world.pool.grid.cell_of(world.pool.slot(entity).ok_or_else(gone)?),
+            ),
             Recipients::Instance => Lane::Instance(world.id),
             Recipients::Remote(player) => Lane::Player(player),
             Recipients::Everyone => Lane::Everyone,
@@ -185,7 +185,7 @@ impl Host for Tx<'_> {
                 return fault("it spawned at a position that is not finite");
             }
             if !pool.has_room(pool.grid.terrain().zone().max_players) {
-                return Err(Reject::new("zone_full").into());
+                return fault("the instance is full");
             }
             if pool.spawned.of(tx.index) >= tx.plugin.budget.entities {
                 return fault("it passed `entities`");

@@ -15,9 +15,16 @@ pub(super) struct Place {
     pub state: State,
     /// Players who are in it or have a seat.
     pub taken: u32,
+    capacity: u32,
     pub last_used: Duration,
     /// Orders that wait for it to open.
     pub waiting: Vec<Order>,
+}
+
+impl Place {
+    fn is_full(&self) -> bool {
+        self.taken >= self.capacity
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,9 +51,7 @@ impl Directory {
         if let Some(&id) = self.names.get(&name) {
             return Ok(id);
         }
-        if !self.program.zones.contains_key(&name.zone) {
-            return Err(Reject::new("no_such_zone"));
-        }
+        let capacity = self.program.zones.get(&name.zone).ok_or("no_such_zone")?.zone().max_players;
         if self.places.len() >= self.program.settings.max_instances || self.draining {
             return Err(Reject::new("server_full"));
         }
@@ -56,8 +61,10 @@ impl Directory {
         self.names.insert(name.clone(), id);
         self.effects.push(Effect::Claim(name.clone().into()));
         let (state, last_used) = (State::Claiming, self.now);
-        self.places
-            .insert(id, Place { name, shard, state, taken: 0, last_used, waiting: Vec::new() });
+        self.places.insert(
+            id,
+            Place { name, shard, state, taken: 0, capacity, last_used, waiting: Vec::new() },
+        );
         Ok(id)
     }
 
@@ -122,6 +129,7 @@ impl Directory {
     pub(super) fn remove(&mut self, id: InstanceId) {
         let Some(place) = self.places.remove(&id) else { return };
         self.names.remove(&place.name);
+        self.copies.entry(place.name.zone.clone()).or_default().note(&place.name.key, false);
         self.loads[place.shard] -= 1 + place.taken as usize;
         self.in_flight.retain(|(writer, _), _| *writer != id);
         if place.taken > 0 {
@@ -136,23 +144,15 @@ impl Directory {
 
     /// Looks for a seat. An empty key means the first public instance with room.
     pub(super) fn seek(&mut self, player: PlayerId, asker: Option<InstanceId>, name: InstanceName) {
-        let capacity = self
-            .program
-            .zones
-            .get(&name.zone)
-            .map_or(u32::MAX, |terrain| terrain.zone().max_players);
-        let has_room = |name: &InstanceName| {
-            let id = self.names.get(name).filter(|id| asker != Some(**id));
-            id.is_none_or(|id| self.places[id].taken < capacity)
+        let name = match name.key.as_str() {
+            "" => self.copies.entry(name.zone.clone()).or_default().with_room(name.zone),
+            _ => name,
         };
-        let public =
-            (2..).map(|copy| InstanceName { zone: name.zone.clone(), key: format!("#{copy}") });
-        let mut choices =
-            [name.clone()].into_iter().chain(public.take_while(|_| name.key.is_empty()));
-        let place = choices
-            .find(has_room)
-            .ok_or_else(|| Reject::new("zone_full"))
-            .and_then(|name| self.open(name));
+        let place =
+            self.open(name).and_then(|id| match self.places[&id].is_full() && asker != Some(id) {
+                true => Err(Reject::new("zone_full")),
+                false => Ok(id),
+            });
         match place {
             Ok(place) => {
                 let seat = SeatId(self.next_serial());
@@ -190,6 +190,10 @@ impl Directory {
             (place.taken, place.last_used) = (place.taken.saturating_add_signed(change), self.now);
             self.loads[place.shard] =
                 self.loads[place.shard].saturating_add_signed(change as isize);
+            self.copies
+                .entry(place.name.zone.clone())
+                .or_default()
+                .note(&place.name.key, place.is_full());
         }
     }
 

@@ -4,6 +4,7 @@
 //! player exactly one owner. A post that misses its player comes back, and by then the directory
 //! has heard where they went.
 
+mod copies;
 mod instances;
 mod players;
 mod posts;
@@ -19,6 +20,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashSet;
 
+use copies::Copies;
 use instances::{Place, Seat};
 use players::Presence;
 
@@ -37,6 +39,8 @@ pub struct Directory {
     loads: Vec<usize>,
     places: BTreeMap<InstanceId, Place>,
     names: BTreeMap<InstanceName, InstanceId>,
+    /// By zone.
+    copies: BTreeMap<String, Copies>,
     seats: BTreeMap<SeatId, Seat>,
     players: BTreeMap<PlayerId, Presence>,
     entities: FxHashSet<Entity>,
@@ -82,6 +86,7 @@ impl Directory {
             loads: vec![0; shards.max(1)],
             places: BTreeMap::new(),
             names: BTreeMap::new(),
+            copies: BTreeMap::new(),
             seats: BTreeMap::new(),
             players: BTreeMap::new(),
             entities: FxHashSet::default(),

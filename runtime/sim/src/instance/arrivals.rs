@@ -9,6 +9,7 @@ use freeexile_wire::Close;
 use prost::Message;
 
 use super::session::{Leave, Link};
+use super::storage::next_checkpoint;
 use super::tasks::{Task, Work};
 use super::{Engine, Instance, Parcel};
 use crate::call::{Lineage, Root, Seats};
@@ -147,9 +148,8 @@ impl Instance {
                 world.timers.set(key, Some(timer));
             }
         }
-        // Spread out, so that a crowd that came together is not stored together.
-        let spread = program.settings.checkpoint.mul_f32((player.id.0 % 64) as f32 / 128.0);
-        session.next_checkpoint = engine.caller.tick.now + program.settings.checkpoint - spread;
+        session.next_checkpoint =
+            next_checkpoint(engine.caller.tick.now, program.settings.checkpoint, player.id);
         if let Some(link) = &mut session.link {
             (link.congested, link.holding) = (false, true);
             engine.links.insert(link.connection, (world.id, player.entity));

@@ -9,6 +9,7 @@ use freeexile_wire::Close;
 use serde::{Deserialize, Serialize};
 
 use super::session::{Debt, Leave, Session, weight};
+use super::storage::next_checkpoint;
 use super::{Engine, Instance, Outgoing};
 use crate::space::Body;
 use crate::stored::Contents;
@@ -103,7 +104,7 @@ impl Instance {
             }
             if self.sessions[place].next_checkpoint <= now {
                 self.sessions[place].next_checkpoint =
-                    now + engine.caller.program.settings.checkpoint;
+                    next_checkpoint(now, engine.caller.program.settings.checkpoint, id);
                 self.checkpoint_if_changed(place);
             }
         }
@@ -159,7 +160,7 @@ impl Instance {
         let components =
             columns.filter_map(|it| Some((it.layout.clone(), it.get(slot)?.to_vec()))).collect();
         let (mut records, mut timers) = world.remove(entity);
-        world.roster.retain(|other| other.entity != entity);
+        world.roster.remove(world.roster.partition_point(|other| other.id < player.id));
         world.moving.remove(&entity);
 
         // The parcel waits until all that it carries is on disk, so holds never cross instances.

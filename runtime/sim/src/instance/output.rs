@@ -10,7 +10,7 @@ use prost::Message as _;
 use super::{Engine, Instance, Outgoing};
 use crate::interest::Scene;
 use crate::world::is_player;
-use crate::{Event, Post, Report};
+use crate::{Event, Post, Report, prefetch};
 
 impl Instance {
     /// Sends a message once commit `hold` is on disk.
@@ -125,7 +125,18 @@ impl Instance {
             baselines: &self.baselines,
             tick: engine.caller.tick.number,
         };
-        for session in self.sessions.iter_mut() {
+        // Neighbours see much the same, so serving them together finds it still in the cache.
+        let (pool, mut order) = (&self.world.pool, std::mem::take(&mut engine.interest.order));
+        let cell = |entity| pool.slot(entity).map_or(0, |slot| pool.grid.cell_of(slot));
+        order.clear();
+        order.extend(self.sessions.iter().map(|session| cell(session.player.entity)).zip(0..));
+        order.sort_unstable();
+        for (at, &(_, place)) in order.iter().enumerate() {
+            if let Some([(_, next), (_, later)]) = order[at + 1..].first_chunk() {
+                self.sessions[*next as usize].viewer.prefetch();
+                prefetch(&self.sessions[*later as usize].viewer);
+            }
+            let session = &mut self.sessions[place as usize];
             let Some(link) = session.link.filter(|link| link.wants.stream != Stream::None) else {
                 continue;
             };
@@ -146,6 +157,7 @@ impl Instance {
                 frame.map(|opcode| (link.connection, opcode, start..out.state_bytes.len())),
             );
         }
+        engine.interest.order = order;
     }
 
     /// Tells the directory something once commit `hold` is on disk, and after all queued before.

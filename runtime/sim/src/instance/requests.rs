@@ -3,12 +3,12 @@
 use bytes::Bytes;
 use freeexile_sdk::{Entity, Reject, Ticket};
 
-use super::session::{Debt, Owed};
+use super::session::{Debt, Owed, Session};
 use super::tasks::{Task, Work};
 use super::{Engine, Instance};
 use crate::call::Lineage;
 use crate::limits::PATIENCE;
-use crate::{Asker, Event, Post, Report};
+use crate::{Asker, Event, Post, Report, prefetch};
 
 impl Instance {
     pub fn request(
@@ -25,6 +25,12 @@ impl Instance {
                 .push_back((asker, payload.map(Bytes::copy_from_slice).map_err(Reject::clone)));
         }
         self.serve(engine, entity, asker, payload);
+    }
+
+    /// Starts to load what a request from this player will need.
+    #[inline]
+    pub fn expect_request(&mut self, entity: Entity) {
+        self.sessions.get(entity).inspect(|session| prefetch::<Session>(session));
     }
 
     /// Serves the requests that were waiting behind a transfer or too many deferred replies.

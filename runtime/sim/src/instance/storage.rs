@@ -1,7 +1,9 @@
 //! Gathers each tick's durable changes into one commit, and hears when commits are on disk.
 
+use std::time::Duration;
+
 use freeexile_sdk::body::Health;
-use freeexile_sdk::{Address, Entity, Vec2};
+use freeexile_sdk::{Address, Entity, PlayerId, Vec2};
 use prost::Message;
 
 use super::{Engine, Instance};
@@ -9,6 +11,15 @@ use crate::limits::MAX_UNSTORED_BYTES;
 use crate::stored::{CHECKPOINT_ROW, Checkpoint, record_row};
 use crate::world::BuiltIn;
 use crate::{Change, Commit, InstanceName, Report};
+
+/// When a player is next stored. Players take turns in a few groups on the server's clock, so
+/// that checkpoints cost the disk a few syncs in each period, and no tick has them all.
+pub(super) fn next_checkpoint(now: Duration, period: Duration, player: PlayerId) -> Duration {
+    const GROUPS: u32 = 10;
+    let since = (now + period / GROUPS * (player.0 % u64::from(GROUPS)) as u32).as_nanos()
+        % period.as_nanos().max(1);
+    now + period - Duration::from_nanos(since as u64)
+}
 
 impl Instance {
     pub(super) fn commit(&mut self, engine: &mut Engine) {

@@ -1,6 +1,6 @@
 //! Decides what one viewer sees in this tick.
 
-use freeexile_sdk::Sight;
+use freeexile_sdk::{Sight, Vec2};
 
 use super::{Crowd, Interest, Scene, Viewer};
 
@@ -13,6 +13,17 @@ const RESERVED_BYTES: usize = 64;
 
 /// How many more a viewer may see each time its frame has had bytes to spare.
 const REGROWTH: usize = 8;
+
+/// Totals over what a viewer knew.
+#[derive(Default)]
+struct Walk {
+    staying: usize,
+    /// Those within the view radius itself.
+    inside: usize,
+    /// The size of their changes.
+    bytes: usize,
+    moving: bool,
+}
 
 impl Interest {
     /// Marks what stays in view, and fills `touched` and `entering`. Says whether anything that
@@ -29,22 +40,8 @@ impl Interest {
         let (mark, centre) = (self.mark, self.spots[me as usize].at);
         let leave = settings.view_radius + if compact { settings.view_margin } else { 0.0 };
 
-        // Few entries are touched, and at random, so the walk has no branch.
-        let (mut staying, mut bytes, mut moving, mut touched) = (0, 0, false, 0);
-        self.touched.resize(viewer.known.len(), 0);
-        for (place, &slot) in (0..).zip(&viewer.known) {
-            let spot = &mut self.spots[slot as usize];
-            let stays = spot.at.distance_squared(centre) <= leave * leave;
-            spot.mark = mark + u32::from(!stays);
-            (staying, bytes, moving) = (
-                staying + usize::from(stays),
-                bytes + usize::from(spot.change_bytes),
-                moving | spot.moving,
-            );
-            self.touched[touched] = place;
-            touched += usize::from(!stays | (spot.change_bytes != 0));
-        }
-        self.touched.truncate(touched);
+        let Walk { mut staying, inside, bytes, moving } =
+            self.walk(&viewer.known, centre, settings.view_radius, leave);
 
         self.entering.clear();
         if viewer.known.is_empty() {
@@ -71,7 +68,8 @@ impl Interest {
         let rests = viewer
             .crowd
             .is_some_and(|crowd| world.pool.steps < crowd.rescan && staying * 4 >= cap * 3);
-        if !rests {
+        // Most ticks bring nobody new, which counting is enough to show.
+        if !rests && world.pool.grid.count_near(centre, settings.view_radius) != inside {
             let near = world.pool.grid.near(centre, settings.view_radius, &mut self.found);
             let mut new = 0;
             for at in 0..near.len() {
@@ -109,6 +107,28 @@ impl Interest {
         // Nearest first, in case the frame has no room for all.
         self.entering.sort_unstable_by(by_rank);
         moving
+    }
+
+    /// Marks each known slot as staying or leaving, and lists those that changed or leave. They
+    /// are few and come at random, so the loop has no branch.
+    fn walk(&mut self, known: &[u32], centre: Vec2, enter: f32, leave: f32) -> Walk {
+        self.touched.resize(known.len(), 0);
+        let (spots, touched, mark) = (&mut self.spots[..], &mut self.touched[..], self.mark);
+        let (mut walk, mut count) = (Walk::default(), 0);
+        for (place, &slot) in (0..).zip(known) {
+            let spot = &mut spots[slot as usize];
+            let distance = spot.at.distance_squared(centre);
+            let stays = distance <= leave * leave;
+            spot.mark = mark + u32::from(!stays);
+            walk.staying += usize::from(stays);
+            walk.inside += usize::from(distance <= enter * enter);
+            walk.bytes += usize::from(spot.change_bytes);
+            walk.moving |= spot.moving;
+            touched[count] = place;
+            count += usize::from(!stays | (spot.change_bytes != 0));
+        }
+        self.touched.truncate(count);
+        walk
     }
 
     /// Keeps the nearest `cap`, or as many of those as have room for their changes. Says how many

@@ -43,6 +43,11 @@ impl Viewer {
         (self.header, self.crowd) = (None, None);
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        crate::prefetch(self.known.as_slice());
+    }
+
     /// Whether it sees a slot that is `in_radius` or else within the margin.
     pub fn sees(&self, slot: u32, in_radius: bool) -> bool {
         in_radius && self.crowd.is_none() || self.known.contains(&slot)
@@ -59,6 +64,12 @@ pub(crate) struct Interest {
     /// Where each slot's entry is in `entries`, if a viewer has needed it: full, then compact.
     entry_at: Vec<[Range<u32>; 2]>,
     entries: Vec<u8>,
+    /// The slots that have an entry.
+    entered: Vec<u32>,
+    /// The slots that clients would be wrong about.
+    wrong: Vec<u32>,
+    /// The order to serve viewers in, as cells and places.
+    pub order: Vec<(u32, u32)>,
     found: Found,
     /// The mark of the viewer being served. One more means that it must not see the slot.
     mark: u32,
@@ -89,41 +100,55 @@ impl Interest {
             Spot { at: Vec2::NAN, mark: 0, change_bytes: 0, change: Record::Change, moving: false };
         self.spots.clear();
         self.spots.resize(slots, free);
-        self.entry_at.clear();
-        self.entry_at.resize(slots, Default::default());
+        for slot in self.entered.drain(..) {
+            self.entry_at[slot as usize] = Default::default();
+        }
+        self.entry_at.resize(slots.max(self.entry_at.len()), Default::default());
         self.entries.clear();
         self.changes.clear();
         self.mark = 0;
+        world.pool.grid.each(|slot, at| self.spots[slot as usize].at = at);
+        let Some(baselines) = baselines else { return };
 
-        let Some(baselines) = baselines else {
-            for (slot, _) in world.pool.living() {
-                self.spots[slot as usize].at = world.pool.grid.get(slot).position;
-            }
-            return;
-        };
         baselines.resize(slots, Baseline::default());
-        self.change_at.resize(slots, 0..0);
-        let public = |&&(_, column): &&(u32, u16)| {
-            world.columns[usize::from(column)].layout.audience == Audience::Viewers
-        };
-        let mut changed = world.changed.iter().filter(public).peekable();
-        for (slot, _) in world.pool.living() {
-            while changed.next_if(|(other, _)| *other < slot).is_some() {}
-            let components = changed.peek().is_some_and(|(other, _)| *other == slot);
-            let (body, start) = (world.pool.snapshot(slot), self.changes.len());
+        self.change_at.resize(slots.max(self.change_at.len()), 0..0);
+        // Most entities are where clients expect them, and this pass is all that they cost.
+        self.wrong.clear();
+        let bodies = world.pool.ids().iter().zip(world.pool.all_looks());
+        for (slot, ((spot, baseline), (entity, looks))) in
+            (0..).zip(self.spots.iter_mut().zip(&mut *baselines).zip(bodies))
+        {
+            let right = baseline.advance(entity.0, spot.at, looks.replicated());
+            spot.moving = baseline.is_moving();
+            if !right && *entity != Entity::ZONE {
+                self.wrong.push(slot);
+            }
+        }
+
+        let public =
+            |column: u16| world.columns[usize::from(column)].layout.audience == Audience::Viewers;
+        let changed = world.changed.iter().filter(|(slot, column)| {
+            public(*column) && world.pool.ids()[*slot as usize] != Entity::ZONE
+        });
+        self.wrong.extend(changed.map(|(slot, _)| slot));
+        self.wrong.sort();
+        self.wrong.dedup();
+        for &slot in &self.wrong {
             let (spot, baseline) = (&mut self.spots[slot as usize], &mut baselines[slot as usize]);
-            if let Some(change) = baseline.advance(&body, dt, components, &mut self.changes) {
-                if components {
-                    Record::components(
-                        &mut self.changes,
-                        changes_of(world, slot, Audience::Viewers),
-                    );
+            let (mut components, start) =
+                (changes_of(world, slot, Audience::Viewers).peekable(), self.changes.len());
+            let any = components.peek().is_some();
+            if let Some(change) =
+                baseline.correct(&world.pool.snapshot(slot), dt, any, &mut self.changes)
+            {
+                if any {
+                    Record::components(&mut self.changes, components);
                 }
                 (spot.change, spot.change_bytes) =
                     (change, (self.changes.len() - start + 1).min(0xFFFF) as u16);
                 self.change_at[slot as usize] = start as u32..self.changes.len() as u32;
             }
-            (spot.at, spot.moving) = (body.position, baseline.is_moving());
+            spot.moving = baseline.is_moving();
         }
     }
 
@@ -252,6 +277,7 @@ impl Interest {
     fn entry(&mut self, slot: u32, stream: usize, write: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
         let at = &mut self.entry_at[slot as usize][stream];
         if at.end == 0 {
+            self.entered.push(slot);
             at.start = self.entries.len() as u32;
             write(&mut self.entries);
             at.end = self.entries.len() as u32;

@@ -99,7 +99,10 @@ impl<'a> Linker<'a> {
         // The best that any matching declaration allows.
         let best = |matches: &dyn Fn(&Declaration) -> bool, undeclared: String| -> Permit {
             let matching = manifest.declarations.iter().zip(&permits).filter(|(it, _)| matches(it));
-            matching.fold(Err(undeclared), |best, (_, permit)| best.or_else(|_| permit.clone()))
+            matching
+                .map(|(_, permit)| permit.clone())
+                .max_by_key(Result::is_ok)
+                .unwrap_or(Err(undeclared))
         };
         let may = |name: &str, writing: bool| {
             let enough = |it: &Declaration| match it.role {
@@ -135,7 +138,13 @@ impl<'a> Linker<'a> {
                     let (reads_any, writes_any) = (may(name, false), may(name, true));
                     let spawned = best(&spawned, String::new()).is_ok();
                     match permit {
-                        Err(why) if reads_any.is_err() && !spawned => Use::Denied(why.clone()),
+                        Err(why) if reads_any.is_err() && !spawned => {
+                            // The widest of its declarations is the likeliest to be what it needs.
+                            let wide = |it: &Declaration| {
+                                it.name == name && !matches!(it.role, Role::WritesSpawned(_))
+                            };
+                            Use::Denied(best(&wide, why.clone()).err().unwrap_or_default())
+                        }
                         _ => {
                             let column = self.column(handler.plugin, declaration, fields)?;
                             Use::Column(Access { column, reads_any, writes_any, spawned })

@@ -169,6 +169,27 @@ impl Grid {
         if out.len() < self.places.len() + LANES {
             out.resize(self.places.len() + LANES, 0);
         }
+        let mut count = 0;
+        self.scan(centre, radius, |block, hits| {
+            let (lanes, hits) = &PICKS[usize::from(hits)];
+            for (out, lane) in out[count..count + LANES].iter_mut().zip(lanes) {
+                *out = block.slot[usize::from(*lane) % LANES];
+            }
+            count += usize::from(*hits);
+        });
+        &mut out[..count]
+    }
+
+    /// How many slots [`Self::near`] would give, for about half the work.
+    pub fn count_near(&self, centre: Vec2, radius: f32) -> usize {
+        let mut count = 0;
+        self.scan(centre, radius, |_, hits| count += usize::from(PICKS[usize::from(hits)].1));
+        count
+    }
+
+    /// Shows `visit` each block that the circle may touch, with the mask of its lanes that are inside.
+    #[inline]
+    fn scan(&self, centre: Vec2, radius: f32, mut visit: impl FnMut(&Block, u8)) {
         // Wider by more than any rounding, so that no cell is missed.
         let reach = radius + 0.01;
         let (left, top) = self.terrain.coordinates(centre - reach);
@@ -178,7 +199,7 @@ impl Grid {
         };
         let (cx, cy, limit) =
             (f32x8::splat(centre.x), f32x8::splat(centre.y), f32x8::splat(radius * radius));
-        let (columns, mut count) = (self.terrain.extent().0, 0);
+        let columns = self.terrain.extent().0;
         for row in top..bottom + 1 {
             // Only the cells at the ends of a row can lie wholly outside the circle.
             let rise = gap(row, centre.y);
@@ -190,16 +211,23 @@ impl Grid {
             {
                 for block in &cell.blocks {
                     let (dx, dy) = (f32x8::from(block.x) - cx, f32x8::from(block.y) - cy);
-                    let (lanes, hits) =
-                        &PICKS[(dx * dx + dy * dy).simd_le(limit).to_bitmask() as u8 as usize];
-                    for (out, lane) in out[count..count + LANES].iter_mut().zip(lanes) {
-                        *out = block.slot[usize::from(*lane) % LANES];
-                    }
-                    count += usize::from(*hits);
+                    visit(block, (dx * dx + dy * dy).simd_le(limit).to_bitmask() as u8);
                 }
             }
         }
-        &mut out[..count]
+    }
+
+    /// Shows `visit` every slot and its position, cell by cell. That reads the grid in order,
+    /// which going by slot would not.
+    #[inline]
+    pub fn each(&self, mut visit: impl FnMut(u32, Vec2)) {
+        for cell in &self.cells {
+            for (block, first) in cell.blocks.iter().zip((0..cell.len as usize).step_by(LANES)) {
+                for lane in 0..LANES.min(cell.len as usize - first) {
+                    visit(block.slot[lane], Vec2::new(block.x[lane], block.y[lane]));
+                }
+            }
+        }
     }
 
     /// Adds a body under a slot that is not in use.
@@ -232,6 +260,12 @@ impl Grid {
     pub fn get(&self, slot: u32) -> Body {
         let (cell, lane) = self.places[slot as usize];
         self.cells[cell as usize].get(lane).1
+    }
+
+    /// The number of the cell that a slot's body is in.
+    #[inline]
+    pub fn cell_of(&self, slot: u32) -> u32 {
+        self.places[slot as usize].0
     }
 
     /// A slot's position, and its velocity on the axes where the last step was not stopped.

@@ -125,7 +125,7 @@ impl Terrain {
 
     /// The cell that holds a point, or is nearest to it.
     #[inline]
-    pub(crate) fn cell(&self, point: Vec2) -> usize {
+    pub(super) fn cell(&self, point: Vec2) -> usize {
         let (column, row) = self.coordinates(point);
         row * self.columns + column
     }

@@ -57,6 +57,14 @@ pub(crate) struct Looks {
     pub ack: u32,
 }
 
+impl Looks {
+    /// What the compact stream's baseline follows.
+    #[inline]
+    pub fn replicated(&self) -> [u32; 4] {
+        [self.health[0], self.health[1], self.animation, self.kind]
+    }
+}
+
 /// What undoes a spawn: the slot, and its place in the free list if it came from there.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spawned(u32, Option<u64>);
@@ -176,7 +184,7 @@ impl Pool {
 
     /// Whether a plugin may spawn. The slots above this are kept for players.
     pub fn has_room(&self, players: u32) -> bool {
-        self.ids.len() + (players as usize).min(MAX_ENTITIES / 16) <= MAX_ENTITIES
+        self.ids.len() + (players as usize).min(MAX_ENTITIES / 32) <= MAX_ENTITIES
             || self.rested().is_some()
     }
 
@@ -218,6 +226,11 @@ impl Pool {
     #[inline]
     pub fn looks(&self, slot: u32) -> &Looks {
         &self.looks[slot as usize]
+    }
+
+    #[inline]
+    pub fn all_looks(&self) -> &[Looks] {
+        &self.looks
     }
 
     /// What the state streams say of a slot.

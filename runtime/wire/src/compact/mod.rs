@@ -56,13 +56,19 @@ pub struct Motion {
 
 impl Motion {
     /// Its position in metres.
+    #[inline]
     pub fn position(&self) -> Vec2 {
-        Vec2::from(self.at.map(|units| units as f32)) / UNITS_PER_METRE
+        Vec2::new(self.at[0] as f32, self.at[1] as f32) / UNITS_PER_METRE
     }
 
     /// Its velocity in metres a second.
     pub fn velocity(&self, tick_rate: u32) -> Vec2 {
         Vec2::from(self.step.map(|units| units as f32)) * tick_rate as f32 / UNITS_PER_METRE
+    }
+
+    /// As if this frame's step had been `step`.
+    fn turned(self, step: [i32; 2]) -> Self {
+        Self { step, ..self.moved(self.step.map(i32::wrapping_neg)) }.moved(step)
     }
 
     #[inline]

@@ -71,9 +71,7 @@ impl Reader {
                 _ if kind == Record::Turn as u8 => {
                     let [a, b, c] = input.take()?;
                     let bits = i32::from_le_bytes([0, a, b, c]);
-                    let step = [bits << 12 >> 20, bits >> 20];
-                    let undone = seen.motion.moved(seen.motion.step.map(i32::wrapping_neg));
-                    seen.motion = Motion { step, ..undone }.moved(step);
+                    seen.motion = seen.motion.turned([bits << 12 >> 20, bits >> 20]);
                 }
                 _ if kind == Record::Nudge as u8 => {
                     seen.motion =

@@ -102,28 +102,17 @@ impl Baseline {
         self.motion.step != [0, 0]
     }
 
-    /// Goes one frame on. If clients would then be wrong about `body`, or it has changed
-    /// `components`, appends the rest of the record that puts them right and gives its kind.
-    /// The caller then appends those components.
+    /// Goes one frame on, and says whether clients are still right about the entity, whose `looks`
+    /// are its health, most health, animation and kind.
     #[inline]
-    pub fn advance(
-        &mut self,
-        body: &Body,
-        dt: f32,
-        components: bool,
-        out: &mut Vec<u8>,
-    ) -> Option<Record> {
-        let looks = [body.health.current, body.health.max, body.animation, body.kind];
-        let expected = self.motion.moved(self.motion.step);
-        let still_right = is_near(expected, body.position);
-        if still_right && looks == self.looks && !components && self.entity == body.entity {
-            self.motion = expected;
-            return None;
-        }
-        self.correct(body, dt, components, out)
+    pub fn advance(&mut self, entity: u32, position: Vec2, looks: [u32; 4]) -> bool {
+        self.motion = self.motion.moved(self.motion.step);
+        is_near(self.motion, position) & (looks == self.looks) & (entity == self.entity)
     }
 
-    fn correct(
+    /// After [`Self::advance`], appends the rest of the record that puts clients right about `body`
+    /// and gives its kind, unless it is new. The caller then appends its changed `components`.
+    pub fn correct(
         &mut self,
         body: &Body,
         dt: f32,
@@ -138,9 +127,8 @@ impl Baseline {
         }
         let mut fields =
             differing(old.looks, looks) | if components { field::COMPONENTS } else { 0 };
-        let expected = old.motion.moved(old.motion.step);
-        if is_near(expected, body.position) {
-            self.motion = expected;
+        if is_near(old.motion, body.position) {
+            self.motion = old.motion;
         } else if fields == 0
             && let Some(record) = self.steer(old.motion, body.position, out)
         {
@@ -155,7 +143,7 @@ impl Baseline {
     /// Tries the two short records.
     fn steer(&mut self, old: Motion, position: Vec2, out: &mut Vec<u8>) -> Option<Record> {
         let Motion { at, step } = self.motion;
-        let turned = Motion { step, ..old }.moved(step);
+        let turned = old.turned(step);
         if step == old.step {
             let error = |axis: usize| i8::try_from(at[axis].wrapping_sub(turned.at[axis])).ok();
             out.extend_from_slice(&[error(0)? as u8, error(1)? as u8]);
