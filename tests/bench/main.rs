@@ -1,2 +1,51 @@
-//! x
-fn main() {}
+//! The benchmarks. Each prints a table, and writes it under `book/src/figures` for the book.
+//!
+//! Run them through `tests/benchmark`, on Linux with two cores and nothing else running.
+
+mod compare;
+mod grid;
+mod hidden;
+mod mods;
+mod plot;
+mod rig;
+mod tools;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Parser)]
+struct Arguments {
+    /// Which to run. The default is all
+    names: Vec<Benchmark>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Movement, the grid and queries, beside the C++ core
+    Grid,
+    /// The crowd on real sockets, beside the floor
+    Crowd,
+    /// The crowd beside Colyseus and bevy_replicon
+    Peers,
+    /// What the crowd hides, on real sockets
+    Hidden,
+    /// Each workload at ten times its size, without sockets
+    Scaling,
+    /// Mods beside compiled-in plugins, and reloading under load
+    Mods,
+}
+
+fn main() -> anyhow::Result<()> {
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let names = Arguments::parse().names;
+    for name in if names.is_empty() { Benchmark::value_variants() } else { &names } {
+        match name {
+            Benchmark::Grid => grid::run()?,
+            Benchmark::Crowd => compare::floor()?,
+            Benchmark::Peers => compare::peers()?,
+            Benchmark::Hidden => hidden::sockets()?,
+            Benchmark::Scaling => hidden::scaling()?,
+            Benchmark::Mods => mods::run()?,
+        }
+    }
+    Ok(())
+}

@@ -124,9 +124,8 @@ pub(crate) fn misbehave(fault: Fault) -> Result<(), Reject> {
         Fault::Panic => panic!("told to panic"),
         Fault::Loop => while black_box(true) {},
         Fault::Recurse => _ = recurse(0),
-        Fault::Allocate => {
-            (0..).for_each(|_: u64| std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20))))
-        }
+        Fault::Allocate => (0..u64::MAX)
+            .for_each(|_: u64| std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)))),
     }
     Ok(())
 }
