@@ -6,13 +6,4 @@ mod generated {
 }
 pub use generated::freeexile::*;
 
-/// The components that bundled plugins publish.
-pub mod components {
-    freeexile_sdk::component! {
-        /// How fast a player may move. Write it to slow, root or hasten them.
-        pub struct Speed: "freeexile.movement.Speed", Owner {
-            /// Metres a second.
-            pub metres_per_second: f32,
-        }
-    }
-}
+pub mod components;

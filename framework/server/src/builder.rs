@@ -44,6 +44,13 @@ impl Builder {
         self
     }
 
+    /// Serves a file over HTTP on the game's own address, as a web client's page and script are.
+    /// A page from there passes the origin check.
+    pub fn file(mut self, path: &str, content_type: &'static str, body: &'static [u8]) -> Self {
+        self.0.files.insert(path.into(), (content_type, body));
+        self
+    }
+
     /// Uses this store instead of sled.
     pub fn store(mut self, store: impl Store) -> Self {
         self.0.store = Some(Arc::new(store));

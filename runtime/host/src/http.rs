@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hyper::body::Incoming;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -14,16 +14,16 @@ use tokio::task::JoinSet;
 
 use crate::StatsHandle;
 
+pub(crate) type Body = http_body_util::Full<Bytes>;
+
 /// The most that a request's line and headers may be.
 const HEAD_BYTES: usize = 16 << 10;
 const ADMIN_CONNECTIONS: usize = 64;
 const ADMIN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Serves requests until the connection ends or is upgraded.
-pub(crate) async fn serve<T>(
-    stream: T,
-    answer: impl Fn(Request<Incoming>) -> Response<String> + Sync,
-) where
+pub(crate) async fn serve<T>(stream: T, answer: impl Fn(Request<Incoming>) -> Response<Body> + Sync)
+where
     T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let service = service_fn(|request| {
@@ -51,8 +51,8 @@ pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, std::net::Sock
     }
 }
 
-pub(crate) fn text(status: StatusCode, text: &str) -> Response<String> {
-    typed(status, "text/plain; charset=utf-8", format!("{text}\n"))
+pub(crate) fn text(status: StatusCode, text: &str) -> Response<Body> {
+    typed(status, "text/plain; charset=utf-8", format!("{text}\n").into())
 }
 
 /// Serves `/healthz` and `/stats`, which hold only totals.
@@ -66,9 +66,11 @@ pub(crate) async fn admin(listener: TcpListener, stats: StatsHandle) {
                 text(StatusCode::SERVICE_UNAVAILABLE, "the store is failing")
             }
             ("/healthz", _) => text(StatusCode::OK, "ok"),
-            ("/stats", stats) => {
-                typed(StatusCode::OK, "application/json", serde_json::json!(stats).to_string())
-            }
+            ("/stats", stats) => typed(
+                StatusCode::OK,
+                "application/json",
+                serde_json::json!(stats).to_string().into(),
+            ),
             _ => text(StatusCode::NOT_FOUND, "there are /healthz and /stats"),
         };
         if connections.len() < ADMIN_CONNECTIONS {
@@ -77,8 +79,8 @@ pub(crate) async fn admin(listener: TcpListener, stats: StatsHandle) {
     }
 }
 
-fn typed(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
-    let mut response = Response::new(body);
+pub(crate) fn typed(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Body> {
+    let mut response = Response::new(Body::new(body));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

@@ -1,5 +1,6 @@
 //! Takes a connection through TCP, TLS and the WebSocket handshake, and hands it to a station.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,7 +21,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::gate::{Gate, Pass};
-use crate::http::{self, text};
+use crate::http::{self, Body, text, typed};
 use crate::shard_thread::{Clock, Mailbox};
 use crate::{Client, Config, ConfigError, Socket, ToStation};
 
@@ -31,6 +32,7 @@ const BACKLOG: u32 = 4096;
 pub(crate) struct Listener {
     pub config: Arc<Config>,
     pub gate: Arc<Gate>,
+    pub files: BTreeMap<String, (&'static str, &'static [u8])>,
     pub tls: Option<TlsAcceptor>,
     pub stations: Vec<Mailbox>,
     /// Enough to write a welcome.
@@ -150,8 +152,13 @@ impl Listener {
         mut request: Request<Incoming>,
         peer: IpAddr,
         (pass, upgrade): &mut (Pass, Option<(OnUpgrade, IpAddr)>),
-    ) -> Response<String> {
+    ) -> Response<Body> {
         let (headers, address) = (request.headers(), self.gate.client(peer, request.headers()));
+        if let Some(&(content_type, body)) =
+            self.files.get(request.uri().path()).filter(|_| !headers.contains_key(UPGRADE))
+        {
+            return typed(StatusCode::OK, content_type, body.into());
+        }
         if request.uri().path() != "/" {
             return text(StatusCode::NOT_FOUND, "not found");
         }
@@ -166,7 +173,7 @@ impl Listener {
         }
         let response = match tungstenite::handshake::server::create_response_with_body(
             &request,
-            String::new,
+            Body::default,
         ) {
             Ok(response) => response,
             Err(error) => return text(StatusCode::BAD_REQUEST, &error.to_string()),

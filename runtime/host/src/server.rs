@@ -138,6 +138,7 @@ impl Server {
         let listener = Listener {
             config: config.clone(),
             gate,
+            files: setup.files.clone(),
             tls,
             stations: stations.clone(),
             routes,

@@ -1,5 +1,6 @@
 //! From config and a builder's choices to the parts of a server, before any thread or socket.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub struct Setup {
     pub plugins: Vec<Choice>,
     /// The studio's own ways to log in, in the order to try them.
     pub authenticators: Vec<Arc<dyn Authenticator>>,
+    /// What to serve over HTTP, by path: a content type and a body.
+    pub files: BTreeMap<String, (&'static str, &'static [u8])>,
     /// Its store, unless that is sled in `server.data`.
     pub store: Option<Arc<dyn Store>>,
 }

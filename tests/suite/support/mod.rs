@@ -177,7 +177,7 @@ impl Plugin for Arena {
                 source_entity_id: who.entity.0,
                 target_entity_id: strike.skill_id,
                 amount: 1,
-                element: 0,
+                ..Default::default()
             });
             Ok(())
         });
