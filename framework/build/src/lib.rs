@@ -14,7 +14,7 @@ mod rust;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs, io};
 
-use prost_reflect::DescriptorPool;
+use prost_reflect::{DescriptorPool, FileDescriptor};
 use protox::Compiler;
 use protox::file::{
     ChainFileResolver, File, FileResolver, GoogleFileResolver, IncludeFileResolver,
@@ -96,6 +96,11 @@ impl Protos {
             pool: compiler.descriptor_pool(),
             bare: parse(false)?.descriptor_pool(),
         })
+    }
+
+    /// The folder's own files, with their comments.
+    pub fn files(&self) -> impl Iterator<Item = FileDescriptor> {
+        self.pool.files().filter(|file| self.own_files.iter().any(|own| own == file.name()))
     }
 
     /// The encoded `FileDescriptorSet` that a plugin hands to the server. The server has its own

@@ -1,5 +1,6 @@
 //! The FreeExile command-line tool.
 
+mod codegen;
 mod load;
 mod mods;
 mod scaffold;
@@ -17,12 +18,15 @@ enum Command {
     Mod(mods::Command),
     /// Play bots against your own server, and report its tick rate, latency and bytes
     Load(load::Options),
+    /// Write TypeScript messages and an opcode registry for a folder of .proto files
+    Codegen(codegen::Options),
 }
 
 fn main() -> ExitCode {
     let done = match Command::parse() {
         Command::Mod(command) => command.run(),
         Command::Load(options) => load::run(&options),
+        Command::Codegen(options) => codegen::run(&options),
     };
     done.inspect_err(|error| eprintln!("error: {error:#}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
