@@ -1,0 +1,10 @@
+import js from "@eslint/js";
+import globals from "globals";
+import ts from "typescript-eslint";
+
+export default [
+  { ignores: ["target/", "book/book/", "**/dist/", "**/generated/"] },
+  js.configs.recommended,
+  ...ts.configs.recommended,
+  { files: ["**/*.js"], languageOptions: { globals: globals.node } },
+];
