@@ -1,0 +1,3 @@
+/** The opcodes. Point this at your own generated folder to have your game's. */
+
+export { Opcode, registry } from "@freeexile/client/messages";

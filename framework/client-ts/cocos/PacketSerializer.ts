@@ -1,0 +1,3 @@
+/** Binary frames, for code that handles them itself. */
+
+export { pack, unpack } from "@freeexile/client";
