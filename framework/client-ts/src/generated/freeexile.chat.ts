@@ -11,10 +11,21 @@ export const ChatChannel = {
 } as const;
 export type ChatChannel = (typeof ChatChannel)[keyof typeof ChatChannel];
 
+/** Stops or starts hearing from a player, for good. */
+export interface BlockRequest {
+  playerId: bigint;
+  blocked: boolean;
+}
+export const BlockRequest: $.RequestType<BlockRequest, ChatResult> = /* @__PURE__ */ $.request("freeexile.chat.BlockRequest", 0x0063, () => ChatResult, () => [
+  { no: 1, name: "playerId", type: "uint64" },
+  { no: 2, name: "blocked", type: "bool" },
+]);
+
 export interface ChatMessage {
   channel: ChatChannel;
   senderPlayerId: bigint;
   senderName: string;
+  /** Plain text, to be shown as such. */
   text: string;
   censored: boolean;
   items: ItemLink[];
@@ -30,18 +41,46 @@ export const ChatMessage: $.RoutedType<ChatMessage> = /* @__PURE__ */ $.routed("
   { no: 7, name: "serverTimestampMs", type: "uint64" },
 ]);
 
+/** Answers each request below. */
+export interface ChatResult {
+  success: boolean;
+  errorMessage: string;
+  errorCode: string;
+}
+export const ChatResult: $.RoutedType<ChatResult> = /* @__PURE__ */ $.routed("freeexile.chat.ChatResult", 0x0062, () => [
+  { no: 1, name: "success", type: "bool" },
+  { no: 2, name: "errorMessage", type: "string" },
+  { no: 3, name: "errorCode", type: "string" },
+]);
+
 /** An item as its owner had it when they linked it. */
 export interface ItemLink {
   itemId: bigint;
   templateId: string;
-  name: string;
   quantity: number;
 }
 export const ItemLink: $.MessageType<ItemLink> = /* @__PURE__ */ $.message("freeexile.chat.ItemLink", () => [
   { no: 1, name: "itemId", type: "uint64" },
   { no: 2, name: "templateId", type: "string" },
-  { no: 3, name: "name", type: "string" },
-  { no: 4, name: "quantity", type: "uint32" },
+  { no: 3, name: "quantity", type: "uint32" },
+]);
+
+/** For moderators: silences a player, online or not. 0 seconds lifts it. */
+export interface MuteRequest {
+  playerId: bigint;
+  seconds: number;
+}
+export const MuteRequest: $.RequestType<MuteRequest, ChatResult> = /* @__PURE__ */ $.request("freeexile.chat.MuteRequest", 0x0064, () => ChatResult, () => [
+  { no: 1, name: "playerId", type: "uint64" },
+  { no: 2, name: "seconds", type: "uint32" },
+]);
+
+/** Picks what other players see this one as. Names are not unique: player ids are. */
+export interface RenameRequest {
+  name: string;
+}
+export const RenameRequest: $.RequestType<RenameRequest, ChatResult> = /* @__PURE__ */ $.request("freeexile.chat.RenameRequest", 0x0065, () => ChatResult, () => [
+  { no: 1, name: "name", type: "string" },
 ]);
 
 export interface SendChatRequest {
@@ -56,4 +95,17 @@ export const SendChatRequest: $.RoutedType<SendChatRequest> = /* @__PURE__ */ $.
   { no: 2, name: "text", type: "string" },
   { no: 3, name: "recipientPlayerId", type: "uint64" },
   { no: 4, name: "linkedItemIds", type: "uint64", rule: "packed" },
+]);
+
+/**
+ * Action: deliver a message that has been checked and censored. Guard it to moderate. On the
+ * system channel it goes to everyone, or to `recipient_player_id` alone.
+ */
+export interface Speak {
+  message?: ChatMessage;
+  recipientPlayerId: bigint;
+}
+export const Speak: $.MessageType<Speak> = /* @__PURE__ */ $.message("freeexile.chat.Speak", () => [
+  { no: 1, name: "message", type: ChatMessage, rule: "optional" },
+  { no: 2, name: "recipientPlayerId", type: "uint64" },
 ]);

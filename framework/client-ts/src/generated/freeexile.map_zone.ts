@@ -21,6 +21,7 @@ export const ZoneType = {
 } as const;
 export type ZoneType = (typeof ZoneType)[keyof typeof ZoneType];
 
+/** Goes through a portal that is within reach. */
 export interface EnterZoneRequest {
   portalId: string;
 }
@@ -64,6 +65,7 @@ export const WaypointData: $.MessageType<WaypointData> = /* @__PURE__ */ $.messa
   { no: 7, name: "isUnlocked", type: "bool" },
 ]);
 
+/** Goes from the waypoint that the player is at to one that they have unlocked. */
 export interface WaypointTeleportRequest {
   waypointId: string;
 }
@@ -113,12 +115,33 @@ export const ZoneInfoPayload: $.MessageType<ZoneInfoPayload> = /* @__PURE__ */ $
   { no: 10, name: "npcIds", type: "string", rule: "repeated" },
 ]);
 
+/** Sent on entering a zone, on connecting, and when a waypoint unlocks. */
+export interface ZoneNotice {
+  currentZone?: ZoneInfoPayload;
+  /** In every zone. */
+  unlockedWaypoints: WaypointData[];
+  /** Whether nobody can be hurt anywhere here. */
+  safeHaven: boolean;
+  /** How far round each waypoint is safe, and how near a portal a player must be, in metres. */
+  waypointRadius: number;
+  portalReach: number;
+}
+export const ZoneNotice: $.RoutedType<ZoneNotice> = /* @__PURE__ */ $.routed("freeexile.map_zone.ZoneNotice", 0x0034, () => [
+  { no: 1, name: "currentZone", type: ZoneInfoPayload, rule: "optional" },
+  { no: 2, name: "unlockedWaypoints", type: WaypointData, rule: "repeated" },
+  { no: 3, name: "safeHaven", type: "bool" },
+  { no: 4, name: "waypointRadius", type: "float" },
+  { no: 5, name: "portalReach", type: "float" },
+]);
+
 export interface ZonePortalData {
   portalId: string;
   targetZoneId: string;
   x: number;
   y: number;
   minLevel: number;
+  /** The name of the zone that it leads to. */
+  name: string;
 }
 export const ZonePortalData: $.MessageType<ZonePortalData> = /* @__PURE__ */ $.message("freeexile.map_zone.ZonePortalData", () => [
   { no: 1, name: "portalId", type: "string" },
@@ -126,4 +149,5 @@ export const ZonePortalData: $.MessageType<ZonePortalData> = /* @__PURE__ */ $.m
   { no: 3, name: "x", type: "float" },
   { no: 4, name: "y", type: "float" },
   { no: 5, name: "minLevel", type: "uint32" },
+  { no: 6, name: "name", type: "string" },
 ]);

@@ -23,7 +23,6 @@ export interface InteractNpcResponse {
   errorCode: string;
   npc?: NpcInfoPayload;
   node?: NpcDialogueNodePayload;
-  offeredQuestIds: string[];
 }
 export const InteractNpcResponse: $.RoutedType<InteractNpcResponse> = /* @__PURE__ */ $.routed("freeexile.npc.InteractNpcResponse", 0x0041, () => [
   { no: 1, name: "success", type: "bool" },
@@ -31,7 +30,6 @@ export const InteractNpcResponse: $.RoutedType<InteractNpcResponse> = /* @__PURE
   { no: 3, name: "errorCode", type: "string" },
   { no: 4, name: "npc", type: NpcInfoPayload, rule: "optional" },
   { no: 5, name: "node", type: NpcDialogueNodePayload, rule: "optional" },
-  { no: 6, name: "offeredQuestIds", type: "string", rule: "repeated" },
 ]);
 
 export interface NpcDialogueChoicePayload {
@@ -61,6 +59,7 @@ export const NpcDialogueNodePayload: $.MessageType<NpcDialogueNodePayload> = /* 
 export interface NpcInfoPayload {
   npcId: string;
   name: string;
+  /** Its entity in this instance. */
   entityId: number;
   services: NpcService[];
 }
@@ -69,6 +68,17 @@ export const NpcInfoPayload: $.MessageType<NpcInfoPayload> = /* @__PURE__ */ $.m
   { no: 2, name: "name", type: "string" },
   { no: 3, name: "entityId", type: "uint32" },
   { no: 4, name: "services", type: "int32", rule: "packed" },
+]);
+
+/** Sent on entering a zone and on connecting: who is here. */
+export interface NpcsNotice {
+  npcs: NpcInfoPayload[];
+  /** How near a player must be to talk, in metres. */
+  reach: number;
+}
+export const NpcsNotice: $.RoutedType<NpcsNotice> = /* @__PURE__ */ $.routed("freeexile.npc.NpcsNotice", 0x0044, () => [
+  { no: 1, name: "npcs", type: NpcInfoPayload, rule: "repeated" },
+  { no: 2, name: "reach", type: "float" },
 ]);
 
 export interface SelectDialogueChoiceRequest {
@@ -96,4 +106,32 @@ export const SelectDialogueChoiceResponse: $.RoutedType<SelectDialogueChoiceResp
   { no: 3, name: "errorCode", type: "string" },
   { no: 4, name: "node", type: NpcDialogueNodePayload, rule: "optional" },
   { no: 5, name: "openedService", type: "int32" },
+]);
+
+/** Record on a player: where their talk stands. A service stays open while they stay in reach. */
+export interface Talk {
+  npcId: string;
+  nodeId: string;
+  service: NpcService;
+  x: number;
+  y: number;
+  reach: number;
+}
+export const Talk: $.MessageType<Talk> = /* @__PURE__ */ $.message("freeexile.npc.Talk", () => [
+  { no: 1, name: "npcId", type: "string" },
+  { no: 2, name: "nodeId", type: "string" },
+  { no: 3, name: "service", type: "int32" },
+  { no: 4, name: "x", type: "float" },
+  { no: 5, name: "y", type: "float" },
+  { no: 6, name: "reach", type: "float" },
+]);
+
+/** Event: a player has spoken to a character. */
+export interface Talked {
+  entityId: number;
+  npcId: string;
+}
+export const Talked: $.MessageType<Talked> = /* @__PURE__ */ $.message("freeexile.npc.Talked", () => [
+  { no: 1, name: "entityId", type: "uint32" },
+  { no: 2, name: "npcId", type: "string" },
 ]);

@@ -10,6 +10,7 @@ export const QuarantineErrorCode = {
 } as const;
 export type QuarantineErrorCode = (typeof QuarantineErrorCode)[keyof typeof QuarantineErrorCode];
 
+/** Goes through a town portal that is within reach. Going home spends a charge; coming back is free. */
 export interface EnterTownPortalRequest {
   portalId: number;
 }
@@ -51,6 +52,7 @@ export interface OpenTownPortalResponse {
   errorMessage: string;
   errorCode: string;
   errorQuarantine: QuarantineErrorCode;
+  /** The portal's entity. */
   portalId: number;
   remainingCharges: number;
   targetZoneId: string;
@@ -63,4 +65,15 @@ export const OpenTownPortalResponse: $.RoutedType<OpenTownPortalResponse> = /* @
   { no: 5, name: "portalId", type: "uint32" },
   { no: 6, name: "remainingCharges", type: "uint32" },
   { no: 7, name: "targetZoneId", type: "string" },
+]);
+
+/** Sent when the way out is barred or opens again, and to those who arrive while it is barred. */
+export interface QuarantineNotice {
+  code: QuarantineErrorCode;
+  /** What is left of a chamber's time. */
+  remainingMs: number;
+}
+export const QuarantineNotice: $.RoutedType<QuarantineNotice> = /* @__PURE__ */ $.routed("freeexile.portal.QuarantineNotice", 0x0054, () => [
+  { no: 1, name: "code", type: "int32" },
+  { no: 2, name: "remainingMs", type: "uint32" },
 ]);

@@ -3,20 +3,28 @@ import * as $ from "../index.js";
 import * as $freeexile$auth from "./freeexile.auth.js";
 import * as $freeexile$chat from "./freeexile.chat.js";
 import * as $freeexile$combat from "./freeexile.combat.js";
+import * as $freeexile$items from "./freeexile.items.js";
 import * as $freeexile$map_zone from "./freeexile.map_zone.js";
+import * as $freeexile$monsters from "./freeexile.monsters.js";
 import * as $freeexile$network from "./freeexile.network.js";
 import * as $freeexile$npc from "./freeexile.npc.js";
+import * as $freeexile$party from "./freeexile.party.js";
 import * as $freeexile$portal from "./freeexile.portal.js";
+import * as $freeexile$progression from "./freeexile.progression.js";
 import * as $freeexile$quest from "./freeexile.quest.js";
 
 export * as auth from "./freeexile.auth.js";
 export * as chat from "./freeexile.chat.js";
 export * as combat from "./freeexile.combat.js";
+export * as items from "./freeexile.items.js";
 export * as map_zone from "./freeexile.map_zone.js";
+export * as monsters from "./freeexile.monsters.js";
 export * as movement from "./freeexile.movement.js";
 export * as network from "./freeexile.network.js";
 export * as npc from "./freeexile.npc.js";
+export * as party from "./freeexile.party.js";
 export * as portal from "./freeexile.portal.js";
+export * as progression from "./freeexile.progression.js";
 export * as quest from "./freeexile.quest.js";
 
 /** The opcode of each message that can travel. */
@@ -37,21 +45,63 @@ export const Opcode = {
   CastMartialSkillRequest: 0x0020,
   PhantomEvasionRequest: 0x0021,
   CombatDamageEvent: 0x0022,
+  AskSkills: 0x0023,
+  Skills: 0x0024,
+  SkillCastEvent: 0x0025,
+  AskBestiary: 0x0028,
+  Bestiary: 0x0029,
   EnterZoneRequest: 0x0030,
   EnterZoneResponse: 0x0031,
   WaypointTeleportRequest: 0x0032,
   WaypointTeleportResponse: 0x0033,
+  ZoneNotice: 0x0034,
   InteractNpcRequest: 0x0040,
   InteractNpcResponse: 0x0041,
   SelectDialogueChoiceRequest: 0x0042,
   SelectDialogueChoiceResponse: 0x0043,
+  NpcsNotice: 0x0044,
   OpenTownPortalRequest: 0x0050,
   OpenTownPortalResponse: 0x0051,
   EnterTownPortalRequest: 0x0052,
   EnterTownPortalResponse: 0x0053,
+  QuarantineNotice: 0x0054,
   SendChatRequest: 0x0060,
   ChatMessage: 0x0061,
+  ChatResult: 0x0062,
+  BlockRequest: 0x0063,
+  MuteRequest: 0x0064,
+  RenameRequest: 0x0065,
   QuestProgressSyncNotice: 0x0070,
+  AskQuestBoard: 0x0071,
+  QuestBoard: 0x0072,
+  AcceptQuestRequest: 0x0073,
+  TurnInQuestRequest: 0x0074,
+  Inventory: 0x0080,
+  AskItemCatalogue: 0x0081,
+  ItemCatalogue: 0x0082,
+  ItemResult: 0x0083,
+  PickUpRequest: 0x0084,
+  MoveItemRequest: 0x0085,
+  UseItemRequest: 0x0086,
+  BuyRequest: 0x0087,
+  SellRequest: 0x0088,
+  ForgeRequest: 0x0089,
+  TradeRequest: 0x008a,
+  TradeOfferRequest: 0x008b,
+  TradeAcceptRequest: 0x008c,
+  TradeCancelRequest: 0x008d,
+  TradeNotice: 0x008e,
+  ProgressNotice: 0x0090,
+  AskMeridians: 0x0091,
+  Meridians: 0x0092,
+  OpenMeridianRequest: 0x0093,
+  OpenMeridianResponse: 0x0094,
+  PartyResult: 0x00a0,
+  InviteRequest: 0x00a1,
+  InvitationNotice: 0x00a2,
+  JoinPartyRequest: 0x00a3,
+  LeavePartyRequest: 0x00a4,
+  Party: 0x00a5,
   ReportMovement: 0x010c,
 } as const;
 
@@ -73,20 +123,62 @@ export const registry: $.Registry = /* @__PURE__ */ $.registry([
   $freeexile$combat.CastMartialSkillRequest,
   $freeexile$combat.PhantomEvasionRequest,
   $freeexile$combat.CombatDamageEvent,
+  $freeexile$combat.AskSkills,
+  $freeexile$combat.Skills,
+  $freeexile$combat.SkillCastEvent,
+  $freeexile$monsters.AskBestiary,
+  $freeexile$monsters.Bestiary,
   $freeexile$map_zone.EnterZoneRequest,
   $freeexile$map_zone.EnterZoneResponse,
   $freeexile$map_zone.WaypointTeleportRequest,
   $freeexile$map_zone.WaypointTeleportResponse,
+  $freeexile$map_zone.ZoneNotice,
   $freeexile$npc.InteractNpcRequest,
   $freeexile$npc.InteractNpcResponse,
   $freeexile$npc.SelectDialogueChoiceRequest,
   $freeexile$npc.SelectDialogueChoiceResponse,
+  $freeexile$npc.NpcsNotice,
   $freeexile$portal.OpenTownPortalRequest,
   $freeexile$portal.OpenTownPortalResponse,
   $freeexile$portal.EnterTownPortalRequest,
   $freeexile$portal.EnterTownPortalResponse,
+  $freeexile$portal.QuarantineNotice,
   $freeexile$chat.SendChatRequest,
   $freeexile$chat.ChatMessage,
+  $freeexile$chat.ChatResult,
+  $freeexile$chat.BlockRequest,
+  $freeexile$chat.MuteRequest,
+  $freeexile$chat.RenameRequest,
   $freeexile$quest.QuestProgressSyncNotice,
+  $freeexile$quest.AskQuestBoard,
+  $freeexile$quest.QuestBoard,
+  $freeexile$quest.AcceptQuestRequest,
+  $freeexile$quest.TurnInQuestRequest,
+  $freeexile$items.Inventory,
+  $freeexile$items.AskItemCatalogue,
+  $freeexile$items.ItemCatalogue,
+  $freeexile$items.ItemResult,
+  $freeexile$items.PickUpRequest,
+  $freeexile$items.MoveItemRequest,
+  $freeexile$items.UseItemRequest,
+  $freeexile$items.BuyRequest,
+  $freeexile$items.SellRequest,
+  $freeexile$items.ForgeRequest,
+  $freeexile$items.TradeRequest,
+  $freeexile$items.TradeOfferRequest,
+  $freeexile$items.TradeAcceptRequest,
+  $freeexile$items.TradeCancelRequest,
+  $freeexile$items.TradeNotice,
+  $freeexile$progression.ProgressNotice,
+  $freeexile$progression.AskMeridians,
+  $freeexile$progression.Meridians,
+  $freeexile$progression.OpenMeridianRequest,
+  $freeexile$progression.OpenMeridianResponse,
+  $freeexile$party.PartyResult,
+  $freeexile$party.InviteRequest,
+  $freeexile$party.InvitationNotice,
+  $freeexile$party.JoinPartyRequest,
+  $freeexile$party.LeavePartyRequest,
+  $freeexile$party.Party,
   $freeexile$network.ReportMovement,
 ]);
