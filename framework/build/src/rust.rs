@@ -49,7 +49,8 @@ pub(crate) fn generate(protos: &Protos) -> Result<String, Error> {
     }
     let import = format!("#[allow(unused_imports)] use super::{{{SDK}, SCHEMA}};");
     let mut out = String::new();
-    for line in root.print().lines() {
+    // prost names itself by an absolute path in the types of maps.
+    for line in root.print().replace(" ::prost::", &format!(" {SDK}::prost::")).lines() {
         let opens_module = line.trim_start().starts_with("pub mod ");
         let _ = writeln!(out, "{line}{}", if opens_module { &import } else { "" });
     }
