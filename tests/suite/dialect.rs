@@ -77,7 +77,7 @@ fn golden_input_bytes_move_a_player_and_come_back_in_golden_state_bytes() {
     let mut frames = Vec::new();
     game[ann].poll_with(|incoming| frames.push(incoming.clone())).unwrap();
     // Tick 4. Entity 3 at (128.25, 128) going (7.5, 0), with 100 of 100, running, input 300, a player, with its Speed.
-    let golden = "0804 1226 0803 1500400043 1d00000043 250000f040 3064 3864 4001 48ac02 5001 5a08 0801 12040000f040";
+    let golden = "0804 1226 0803 1500400043 1d00000043 250000f040 3064 3864 4001 48ac02 5001 5a08 0802 12040000f040";
     assert_eq!(
         frames,
         [Incoming::Binary(0x0011, hex::decode(golden.replace(' ', "")).unwrap().into())]

@@ -32,6 +32,9 @@ pub(crate) fn generate(protos: &Protos) -> Result<String, Error> {
     // A hash map's order would differ between runs, and between native code and wasm.
     let mut packages = Config::new()
         .btree_map(["."])
+        // prost's own `Debug` for an ordered map names the prost crate, whatever path it is given.
+        .skip_debug(["."])
+        .type_attribute(".", "#[derive(Debug)]")
         .prost_path(format!("{SDK}::prost"))
         .generate(requests.collect())
         .map_err(|error| Error::Invalid(error.to_string()))?;
@@ -49,8 +52,7 @@ pub(crate) fn generate(protos: &Protos) -> Result<String, Error> {
     }
     let import = format!("#[allow(unused_imports)] use super::{{{SDK}, SCHEMA}};");
     let mut out = String::new();
-    // prost names itself by an absolute path in the types of maps.
-    for line in root.print().replace(" ::prost::", &format!(" {SDK}::prost::")).lines() {
+    for line in root.print().lines() {
         let opens_module = line.trim_start().starts_with("pub mod ");
         let _ = writeln!(out, "{line}{}", if opens_module { &import } else { "" });
     }

@@ -32,6 +32,19 @@ pub struct Manifest {
     pub schemas: Vec<Vec<u8>>,
     /// What it handles and touches.
     pub declarations: Vec<Declaration>,
+    /// What it found in its settings.
+    pub findings: Vec<Finding>,
+}
+
+/// Something in a plugin's settings. Ids are `kind/name`, and keys are dotted paths in its table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    /// They define this id.
+    Defines(String),
+    /// The setting with this key names this id.
+    Refers(String, String),
+    /// The setting with this key is wrong, for this reason.
+    Mistake(String, String),
 }
 
 /// One thing that a plugin handles or touches.
@@ -196,8 +209,8 @@ pub trait Host {
     fn emit(&mut self, event: Key, payload: &[u8]);
     /// Proposes an action. If it is `required`, its refusal is the call's.
     fn propose(&mut self, action: Key, payload: &[u8], required: bool);
-    /// Posts mail.
-    fn post(&mut self, mail: Key, to: Address, payload: &[u8]);
+    /// Posts mail to an address, or else to every instance that has a player.
+    fn post(&mut self, mail: Key, to: Option<Address>, payload: &[u8]);
     /// Starts a job whose outcome goes to `player`, or else to this instance.
     fn start_job(&mut self, job: Key, player: Option<PlayerId>, payload: &[u8]);
     /// Sets, replaces or cancels a timer.

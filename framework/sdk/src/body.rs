@@ -1,4 +1,5 @@
-//! The components that the runtime itself keeps. Every entity has all of them but [`Pose`].
+//! The components that the runtime itself keeps. Every entity has all of them but [`Pose`] and
+//! [`Latency`].
 
 use glam::Vec2;
 
@@ -40,6 +41,13 @@ component! {
         pub current: u32,
         /// The most there can be.
         pub max: u32,
+    }
+
+    /// A player's link, as the server has measured it with WebSocket pings. A client can make it
+    /// longer, but not shorter. It is absent until the first answer.
+    pub struct Latency: "freeexile.Latency", Nobody {
+        /// There and back.
+        pub round_trip: std::time::Duration,
     }
 
     /// The third dimension, which the runtime carries and replicates but does not simulate.

@@ -155,7 +155,12 @@ impl Cx<'_> {
     /// Posts mail to a player or another instance. If this transaction writes a durable record,
     /// the mail is stored with it and applied exactly once, even to a player who is offline.
     pub fn post(&mut self, to: impl Into<Address>, mail: impl Contract) {
-        self.pass(Verb::Post, &mail, |host, key, bytes| host.post(key, to.into(), bytes));
+        self.pass(Verb::Post, &mail, |host, key, bytes| host.post(key, Some(to.into()), bytes));
+    }
+
+    /// Posts mail to every instance that has a player. It is never stored.
+    pub fn post_everywhere(&mut self, mail: impl Contract) {
+        self.pass(Verb::Post, &mail, |host, key, bytes| host.post(key, None, bytes));
     }
 
     /// Starts a [job](crate::Registry::job) whose outcome comes back to this instance.

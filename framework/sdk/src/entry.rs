@@ -17,7 +17,7 @@ pub struct Entry {
     pub configure: fn(&str) -> Result<Arc<dyn Module>, SettingError>,
 }
 
-/// A plugin's setting is missing, unknown or out of range.
+/// A plugin's setting is missing, unknown or of the wrong type.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{key}{}{message}", if key.is_empty() { "" } else { ": " })]
 pub struct SettingError {
@@ -30,12 +30,12 @@ pub struct SettingError {
 impl Entry {
     /// The entry of a plugin whose fields are all settings.
     pub const fn of<P: Plugin + DeserializeOwned>() -> Self {
-        Self { name: P::NAME, configure: |json| Self::ready(settings::<P>(json)?) }
+        Self { name: P::NAME, configure: |json| settings::<P>(json).map(Self::ready) }
     }
 
     /// Registers a plugin that was made by hand, such as one that holds a database pool.
-    pub fn ready<P: Plugin>(plugin: P) -> Result<Arc<dyn Module>, SettingError> {
-        Ok(Arc::new(Built::new(plugin)?))
+    pub fn ready<P: Plugin>(plugin: P) -> Arc<dyn Module> {
+        Arc::new(Built::new(plugin))
     }
 }
 

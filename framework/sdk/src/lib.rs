@@ -48,9 +48,11 @@ pub mod prelude {
 
     pub use rand::RngExt as _;
 
-    pub use crate::body::{Ack, Animation, Health, Kind, Pose, Position, Radius, Velocity};
+    pub use crate::body::{
+        Ack, Animation, Health, Kind, Latency, Pose, Position, Radius, Velocity,
+    };
     pub use crate::core::{
-        Admit, Connected, Disconnected, Entered, Kick, Leaving, Opened, Profile, Transfer,
+        Admit, Connected, Disconnected, Entered, Kick, Leaving, LogOut, Opened, Profile, Transfer,
     };
     pub use crate::{
         Address, Cx, Entity, Level, Player, PlayerId, Plugin, Registry, Reject, Sight, Ticket,

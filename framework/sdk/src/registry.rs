@@ -5,12 +5,11 @@ use std::future::Future;
 use std::sync::Arc;
 
 use crate::abi::{
-    Call, Declaration, Failure, Host, JobFuture, JobOutcome, Key, Manifest, Module, Role, Runner,
-    hash,
+    Call, Declaration, Failure, Finding, Host, JobFuture, JobOutcome, Key, Manifest, Module, Role,
+    Runner, hash,
 };
 use crate::{
-    Component, Contract, Cx, Entity, Message, Player, Reject, Reply, SettingError, State, Ticket,
-    View, Zone,
+    Component, Contract, Cx, Entity, Message, Player, Reject, Reply, State, Ticket, View, Zone,
 };
 
 /// One game feature. Its fields are its settings, filled from `[plugins.NAME]`, and never change:
@@ -36,7 +35,6 @@ pub struct Registry<P> {
     handlers: Vec<Option<Handler<P>>>,
     jobs: Vec<(Key, Work<P>)>,
     keys: Vec<(u64, Key)>,
-    invalid: Option<SettingError>,
 }
 
 impl<P: Plugin> Registry<P> {
@@ -239,11 +237,40 @@ impl<P: Plugin> Registry<P> {
         self.declare(plugin, Role::Depends, None)
     }
 
-    /// Refuses to load unless `valid`, naming the setting and what it must be.
+    /// Refuses to load unless `valid`, naming the setting by its dotted path and saying what it
+    /// must be. Every such mistake is reported, each with its file and line.
     pub fn check(&mut self, valid: bool, setting: &str, rule: &str) -> &mut Self {
-        if !valid {
-            self.invalid.get_or_insert(SettingError { key: setting.into(), message: rule.into() });
-        }
+        self.manifest
+            .findings
+            .extend((!valid).then(|| Finding::Mistake(setting.into(), rule.into())));
+        self
+    }
+
+    /// Declares ids of one kind, such as `"item"`, that the plugin's settings define.
+    pub fn defines(
+        &mut self,
+        kind: &str,
+        ids: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> &mut Self {
+        // The empty id says that the kind is known, even if there is none of it.
+        let ids =
+            ids.into_iter().map(|id| format!("{kind}/{}", id.as_ref())).chain([format!("{kind}/")]);
+        self.manifest.findings.extend(ids.map(Finding::Defines));
+        self
+    }
+
+    /// Declares that a setting names ids of one kind. One that does not exist is a mistake, unless
+    /// no plugin defines that kind at all. The runtime defines `"zone"`.
+    pub fn refers(
+        &mut self,
+        setting: &str,
+        kind: &str,
+        ids: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> &mut Self {
+        let named = ids
+            .into_iter()
+            .map(|id| Finding::Refers(setting.into(), format!("{kind}/{}", id.as_ref())));
+        self.manifest.findings.extend(named);
         self
     }
 
@@ -320,16 +347,12 @@ pub(crate) struct Built<P> {
 }
 
 impl<P: Plugin> Built<P> {
-    pub(crate) fn new(plugin: P) -> Result<Self, SettingError> {
+    pub(crate) fn new(plugin: P) -> Self {
         let manifest =
             Manifest { name: P::NAME.into(), version: P::VERSION.into(), ..Manifest::default() };
-        let mut registry =
-            Registry { manifest, handlers: vec![], jobs: vec![], keys: vec![], invalid: None };
+        let mut registry = Registry { manifest, handlers: vec![], jobs: vec![], keys: vec![] };
         plugin.build(&mut registry);
-        match registry.invalid.take() {
-            Some(error) => Err(error),
-            None => Ok(Self { plugin: Arc::new(plugin), registry: Arc::new(registry) }),
-        }
+        Self { plugin: Arc::new(plugin), registry: Arc::new(registry) }
     }
 }
 

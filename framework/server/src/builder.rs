@@ -28,7 +28,7 @@ impl Builder {
 
     /// Adds a plugin that was made by hand, such as one that holds a database pool.
     pub fn plugin_value<P: Plugin>(mut self, plugin: P) -> Self {
-        self.0.plugins.push(Choice::Ready(P::NAME, Entry::ready(plugin)));
+        self.0.plugins.push(Choice::Ready(Entry::ready(plugin)));
         self
     }
 
@@ -55,6 +55,11 @@ impl Builder {
     pub fn store(mut self, store: impl Store) -> Self {
         self.0.store = Some(Arc::new(store));
         self
+    }
+
+    /// Checks config, content and compiled-in plugins as [`Self::start`] would, and starts nothing.
+    pub fn check(&self) -> Result<(), StartError> {
+        self.0.link(&self.0.compiled_in()?).map(drop)
     }
 
     /// Starts the server on the current tokio runtime. Its shards get threads of their own.

@@ -14,15 +14,16 @@ use crate::{Config, ConfigError};
 pub enum Choice {
     /// To be filled from config.
     Entry(Entry),
-    /// Made by hand, with its name.
-    Ready(&'static str, Result<Arc<dyn Module>, SettingError>),
+    /// Made by hand.
+    Ready(Arc<dyn Module>),
 }
 
 impl Choice {
     /// The plugin's name.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
-            Self::Entry(Entry { name, .. }) | Self::Ready(name, _) => name,
+            Self::Entry(entry) => entry.name,
+            Self::Ready(module) => &module.manifest().name,
         }
     }
 }
@@ -60,11 +61,11 @@ pub(crate) fn compiled_in(config: &Config, chosen: &[Choice]) -> Result<Vec<Load
     let load = |choice| {
         let module = match choice {
             Choice::Entry(entry) => configure(config, entry.name, entry.configure),
-            Choice::Ready(name, module) => module.map_err(|error| blame(config, name, &error)),
+            Choice::Ready(module) => Ok(module),
         };
         Ok(Loaded { module: module?, sandbox: None })
     };
-    choices.into_iter().map(load).collect()
+    ConfigError::gather(choices.into_iter().map(load))
 }
 
 /// Refuses settings that no plugin would read.
@@ -73,7 +74,11 @@ pub(crate) fn check_tables(config: &Config, loaded: &[Loaded]) -> Result<(), Con
     for name in
         config.plugins.keys().filter(|name| !runs(name) && !config.allowed.contains_key(*name))
     {
-        if catalogue().all(|entry| entry.name != name) {
+        if config.is_only_content(&format!("plugins.{name}"))
+            && catalogue().any(|entry| entry.name == name)
+        {
+            continue;
+        } else if catalogue().all(|entry| entry.name != name) {
             let why = format!(
                 "there is no such plugin. For a mod that is yet to come, add a [mod.{name}] table"
             );

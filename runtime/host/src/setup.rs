@@ -55,6 +55,31 @@ pub struct Parts {
     pub stats: StatsHandle,
 }
 
+impl Config {
+    /// Says where each setting that linking refused was set, and adds the content's own mistakes.
+    pub(crate) fn explain(
+        &self,
+        linked: Result<Program, LinkError>,
+    ) -> Result<Arc<Program>, StartError> {
+        let mut mistakes =
+            self.origin.as_ref().map(|origin| origin.content.mistakes.clone()).unwrap_or_default();
+        match linked {
+            Ok(program) if mistakes.is_empty() => return Ok(program.into()),
+            Ok(_) => {}
+            Err(LinkError::Zone(zone, why)) => {
+                mistakes.push(self.error(&format!("zones.{zone}"), why))
+            }
+            Err(LinkError::Settings(all)) => {
+                mistakes.extend(all.iter().map(|(plugin, key, why)| {
+                    self.error(format!("plugins.{plugin}.{key}").trim_end_matches('.'), why)
+                }));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Err(mistakes.into_iter().collect::<ConfigError>().into())
+    }
+}
+
 impl Setup {
     /// Checks config, and makes the compiled-in plugins from it.
     pub fn compiled_in(&self) -> Result<Vec<Loaded>, StartError> {
@@ -76,13 +101,7 @@ impl Setup {
 
     pub(crate) fn link_only(&self, plugins: &[Loaded]) -> Result<Arc<Program>, StartError> {
         let config = &self.config;
-        match Program::link(config.world.clone(), config.zones.clone(), plugins) {
-            Ok(program) => Ok(program.into()),
-            Err(LinkError::Zone(zone, why)) => {
-                Err(config.error(&format!("zones.{zone}"), why).into())
-            }
-            Err(error) => Err(error.into()),
-        }
+        config.explain(Program::link(config.world.clone(), config.zones.clone(), plugins))
     }
 
     /// Starts a run on `store`, and makes the parts for this many shards.

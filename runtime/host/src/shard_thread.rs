@@ -80,12 +80,15 @@ pub(crate) fn spawn(
 ) -> io::Result<(Mailbox, JoinHandle<()>)> {
     let (poll, (sender, mailbox)) = (Poll::new()?, mpsc::channel());
     let waker = Arc::new(Waker::new(poll.registry(), WAKE)?);
-    let station = Station::new(
+    let mut station = Station::new(
         program,
         config.connection.clone(),
         Some(poll.registry().try_clone()?),
         stats.clone(),
     );
+    if config.server.time_plugins {
+        station.shard().time_plugins(move || clock.now());
+    }
     let schedule = Schedule::new(clock.start, config.world.tick_rate);
     let runner = Runner {
         index,
@@ -132,6 +135,14 @@ impl Runner {
                     dropped,
                     self.station.shard().entities(),
                 );
+                for (plugin, time) in
+                    self.station.shard().take_times().filter(|(_, time)| !time.is_zero())
+                {
+                    self.stats.update(|stats| {
+                        *stats.plugin_nanos.entry(plugin.into()).or_default() +=
+                            time.as_nanos() as u64
+                    });
+                }
             }
             std::thread::sleep(schedule.wait(ended).min(PACE));
         }

@@ -24,6 +24,8 @@ pub struct Stats {
     pub dropped_ticks: u64,
     /// How many ticks took each time, as microseconds and count, sockets included.
     pub tick_micros: Vec<(u64, u64)>,
+    /// The time spent in each plugin, host calls included, if `server.time_plugins` is set.
+    pub plugin_nanos: BTreeMap<String, u64>,
     /// Requests refused.
     pub refusals: u64,
     /// Connections closed, by reason.

@@ -105,6 +105,8 @@ pub enum LinkState {
     Congested,
     /// It has caught up.
     Clear,
+    /// A ping has taken this long there and back.
+    RoundTrip(Duration),
     /// It has gone.
     Closed,
 }
@@ -178,6 +180,8 @@ pub enum Report {
     LoggedOut(PlayerId),
     /// Pass this on. It may be something that missed its player here.
     Route(Address, Post),
+    /// Pass this mail to every instance that has a player.
+    Everywhere(Mail),
     /// Send this message to every player.
     Broadcast(u16, Bytes),
     /// Run this job, and deliver its outcome there.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::{Address, Level, Reject};
@@ -105,6 +106,16 @@ impl Shard {
     /// Stops calling a mod until it is reloaded.
     pub fn quarantine(&mut self, name: &str) {
         self.engine.caller.quarantine(name);
+    }
+
+    /// Has it time each plugin's calls by this clock, which changes nothing that it does.
+    pub fn time_plugins(&mut self, clock: impl Fn() -> Duration + Send + 'static) {
+        self.engine.caller.stopwatch = Some(Box::new(clock));
+    }
+
+    /// The time that each plugin has taken since this was last asked.
+    pub fn take_times(&mut self) -> impl Iterator<Item = (&str, Duration)> {
+        self.engine.caller.take_times()
     }
 
     /// Its instances.

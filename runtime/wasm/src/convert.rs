@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use freeexile_sdk::abi::{Declaration, Manifest, Recipients, Role};
+use freeexile_sdk::abi::{Declaration, Finding, Manifest, Recipients, Role};
 use freeexile_sdk::{
     Address, Audience, Entity, Field, Level, PlayerId, Reject, Scalar, Sight, Vec2, Wall, Zone,
 };
@@ -11,13 +11,24 @@ use crate::wit;
 
 pub(crate) fn manifest(
     name: &str,
-    wit::Manifest { version, schemas, declarations }: wit::Manifest,
+    wit::Manifest { version, schemas, declarations, findings }: wit::Manifest,
 ) -> Manifest {
     let declarations = declarations
         .into_iter()
         .map(|it| Declaration { name: it.name, role: role(it.role) })
         .collect();
-    Manifest { name: name.into(), version, schemas, declarations }
+    let finding = |finding| match finding {
+        wit::Finding::Defines(id) => Finding::Defines(id),
+        wit::Finding::Refers((key, id)) => Finding::Refers(key, id),
+        wit::Finding::Mistake((key, why)) => Finding::Mistake(key, why),
+    };
+    Manifest {
+        name: name.into(),
+        version,
+        schemas,
+        declarations,
+        findings: findings.into_iter().map(finding).collect(),
+    }
 }
 
 fn role(role: wit::Role) -> Role {

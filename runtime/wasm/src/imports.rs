@@ -185,14 +185,14 @@ fn define_output(host: &mut LinkerInstance<State>) -> Result<()> {
             host.propose(key, payload.as_le_slice(cx), required)
         })
     })?;
-    host.func_wrap("post", |mut cx: Cx, (key, to, payload): (u32, wit::Address, Bytes)| {
-        let name = if let wit::Address::Instance(name) = &to {
+    host.func_wrap("post", |mut cx: Cx, (key, to, payload): (u32, Option<wit::Address>, Bytes)| {
+        let name = if let Some(wit::Address::Instance(name)) = &to {
             name.zone.len() + name.key.len()
         } else {
             0
         };
         paid(&mut cx, effect(Some(&payload)) + name as u64, |host, cx| {
-            host.post(key, convert::address(to), payload.as_le_slice(cx))
+            host.post(key, to.map(convert::address), payload.as_le_slice(cx))
         })
     })
 }

@@ -16,6 +16,9 @@ use crate::{Close, Form, Login, Routes};
 /// How long a closing connection may take to hear why.
 const CLOSE_LINGER: Duration = Duration::from_secs(2);
 
+/// The least time between two probes of a link.
+const PROBE_PAUSE: Duration = Duration::from_secs(3);
+
 /// An emptied queue keeps no more room than this.
 const KEPT_CAPACITY: usize = 1024;
 
@@ -61,6 +64,8 @@ impl Default for ConnectionLimits {
 pub enum Inbound<'a> {
     /// A login. Nothing more is read until it is settled.
     Login(Login),
+    /// The answer to a probe, which took this long.
+    RoundTrip(Duration),
     /// A logged-in player's request.
     Request {
         /// Its opcode, or 0 if that could not be told.
@@ -90,6 +95,8 @@ pub struct Connection {
     /// When the phase began; for a login, when the connection did.
     since: Duration,
     heard: Duration,
+    /// When the link was last probed, and whether that is still unanswered.
+    probed: (Duration, bool),
     reader: websocket::Reader,
     /// Input that is short of a whole frame, or over the budget.
     backlog: Vec<u8>,
@@ -109,6 +116,7 @@ impl Connection {
             phase: Phase::Greeted,
             since: now,
             heard: now,
+            probed: (now, false),
             reader: websocket::Reader::default(),
             backlog: Vec::new(),
             spent: (0, 0, 0),
@@ -186,6 +194,13 @@ impl Connection {
                 }
                 Frame::Ping(payload) => websocket::write_pong(&mut self.queue, &rest[payload]),
                 Frame::Close(code) => self.close_with(Close::Goodbye, code, now),
+                Frame::Pong(payload) => {
+                    if self.probed.1 && rest[payload] == self.probed.0.subsec_nanos().to_le_bytes()
+                    {
+                        self.probed.1 = false;
+                        deliver(Inbound::RoundTrip(now.saturating_sub(self.probed.0)));
+                    }
+                }
                 Frame::Nothing => {}
             }
             self.spent = (tick, self.spent.1 + 1, self.spent.2 + length);
@@ -225,7 +240,8 @@ impl Connection {
                         client_timestamp_ms,
                         server_timestamp_ms: now.as_millis() as u64,
                     };
-                    return self.say(routes, form, &pong);
+                    self.say(routes, form, &pong);
+                    return self.probe(now);
                 }
                 Err(error) => Err(malformed(error)),
             },
@@ -340,6 +356,15 @@ impl Connection {
         };
         self.close(why, now);
         false
+    }
+
+    /// Measures the link with a WebSocket ping, which browsers answer by themselves. It goes out
+    /// with the pong to a player's own ping, so it costs no write and does not wait for a tick.
+    fn probe(&mut self, now: Duration) {
+        if matches!(self.phase, Phase::Playing(_)) && now >= self.probed.0 + PROBE_PAUSE {
+            self.probed = (now, true);
+            websocket::write_ping(&mut self.queue, &now.subsec_nanos().to_le_bytes());
+        }
     }
 
     fn has_spent(&self, limits: &ConnectionLimits) -> bool {

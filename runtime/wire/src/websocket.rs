@@ -29,9 +29,10 @@ pub(crate) enum Frame {
         payload: Vec<u8>,
     },
     Ping(Range<usize>),
+    Pong(Range<usize>),
     /// A close frame, and the code to echo.
     Close(u16),
-    /// A pong, or a fragment that is not the last.
+    /// A fragment that is not the last.
     Nothing,
 }
 
@@ -76,7 +77,7 @@ impl Reader {
         let frame = match header.opcode {
             OpCode::Control(Control::Ping) => Frame::Ping(range),
             OpCode::Control(Control::Close) => Frame::Close(close_code(payload)?),
-            OpCode::Control(_) => Frame::Nothing,
+            OpCode::Control(_) => Frame::Pong(range),
             OpCode::Data(_) if header.is_final && self.0.is_none() => {
                 Frame::Message { text, payload: range }
             }
@@ -106,6 +107,10 @@ pub(crate) fn write(out: &mut Vec<u8>, opcode: OpCode, head: &[u8], body: &[u8])
     header.format((head.len() + body.len()) as u64, out).expect("a Vec takes any write");
     out.extend_from_slice(head);
     out.extend_from_slice(body);
+}
+
+pub(crate) fn write_ping(out: &mut Vec<u8>, payload: &[u8]) {
+    write(out, OpCode::Control(Control::Ping), &[], payload);
 }
 
 pub(crate) fn write_pong(out: &mut Vec<u8>, payload: &[u8]) {

@@ -124,14 +124,14 @@ impl Host for Imports {
         imports::propose(action, payload, required);
     }
 
-    fn post(&mut self, mail: Key, to: Address, payload: &[u8]) {
-        let to = match to {
+    fn post(&mut self, mail: Key, to: Option<Address>, payload: &[u8]) {
+        let to = to.map(|to| match to {
             Address::Player(player) => wit::Address::Player(player.0),
             Address::Instance { zone, key } => {
                 wit::Address::Instance(wit::InstanceName { zone, key })
             }
-        };
-        imports::post(mail, &to, payload);
+        });
+        imports::post(mail, to.as_ref(), payload);
     }
 
     fn start_job(&mut self, _: Key, _: Option<PlayerId>, _: &[u8]) {

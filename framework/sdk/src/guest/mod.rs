@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::abi::{Call, Failure, Manifest, Role, Runner, nanos};
+use crate::abi::{Call, Failure, Finding, Manifest, Role, Runner, nanos};
 use crate::{Audience, Entity, Entry, Field, PlayerId, Plugin, Reject, Scalar, Vec2, Zone};
 use bindings::freeexile::plugin::{host as imports, types as wit};
 
@@ -67,7 +67,13 @@ fn manifest(manifest: &Manifest) -> Result<wit::Manifest, wit::SettingError> {
         Ok(wit::Declaration { name, role })
     });
     let declarations = declarations.collect::<Result<_, _>>()?;
+    let finding = |finding: &Finding| match finding.clone() {
+        Finding::Defines(id) => wit::Finding::Defines(id),
+        Finding::Refers(key, id) => wit::Finding::Refers((key, id)),
+        Finding::Mistake(key, why) => wit::Finding::Mistake((key, why)),
+    };
     Ok(wit::Manifest {
+        findings: manifest.findings.iter().map(finding).collect(),
         version: manifest.version.clone(),
         schemas: manifest.schemas.clone(),
         declarations,

@@ -1,5 +1,7 @@
 //! The server's settings, and what must hold between them.
 
+mod content;
+mod maps;
 mod sources;
 
 use std::collections::BTreeMap;
@@ -66,6 +68,10 @@ pub struct ServerConfig {
     pub seed: Option<u64>,
     /// Compiled-in plugins to take from the catalogue, after those given to the builder.
     pub plugins: Vec<String>,
+    /// A folder of content, in place of any that is built in.
+    pub content: Option<PathBuf>,
+    /// Whether to measure the time that each plugin takes, which costs two clock reads a call.
+    pub time_plugins: bool,
     /// Origins whose pages may connect, besides the server's own. `"*"` allows all.
     pub origins: Vec<String>,
     /// Addresses or networks of proxies whose `X-Forwarded-For` is believed.
@@ -83,6 +89,8 @@ impl Default for ServerConfig {
             shards: 0,
             seed: None,
             plugins: Vec::new(),
+            content: None,
+            time_plugins: false,
             origins: Vec::new(),
             proxies: Vec::new(),
         }
@@ -313,14 +321,39 @@ impl Config {
 
     /// An error about one key, which says where that key was set.
     pub(crate) fn error(&self, key: &str, why: impl std::fmt::Display) -> ConfigError {
-        let set_in = self.origin.as_ref().and_then(|origin| origin.values.find_metadata(key));
-        sources::describe(key, set_in, why)
+        sources::describe(key, self.origin.as_ref().and_then(|origin| origin.place(key)), why)
     }
 
     /// Whether a key's value is raw text from the environment.
     pub(crate) fn is_from_environment(&self, key: &str) -> bool {
-        let set_in = self.origin.as_ref().and_then(|origin| origin.values.find_metadata(key));
-        set_in.is_some_and(|metadata| metadata.name.starts_with(sources::ENVIRONMENT))
+        self.origin
+            .as_ref()
+            .and_then(|origin| origin.place(key))
+            .is_some_and(|place| place.starts_with(sources::ENVIRONMENT))
+    }
+
+    /// Whether nothing but content sets a table.
+    pub(crate) fn is_only_content(&self, key: &str) -> bool {
+        self.origin.as_ref().is_some_and(|origin| !origin.above_content.contains(key))
+    }
+}
+
+impl ConfigError {
+    /// Every value, or else every error.
+    pub(crate) fn gather<T>(
+        results: impl Iterator<Item = Result<T, Self>>,
+    ) -> Result<Vec<T>, Self> {
+        let mut errors = Vec::new();
+        let values =
+            results.filter_map(|result| result.map_err(|error| errors.push(error)).ok()).collect();
+        if errors.is_empty() { Ok(values) } else { Err(errors.into_iter().collect()) }
+    }
+}
+
+impl FromIterator<ConfigError> for ConfigError {
+    /// One error with a line for each.
+    fn from_iter<I: IntoIterator<Item = Self>>(errors: I) -> Self {
+        Self(errors.into_iter().map(|error| error.0).collect::<Vec<_>>().join("\n"))
     }
 }
 

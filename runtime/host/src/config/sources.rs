@@ -1,4 +1,5 @@
-//! Where config comes from: built-in defaults, a file, the environment and flags, in rising order.
+//! Where config comes from: built-in defaults, content, a file, the environment and flags, in
+//! rising order.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +7,7 @@ use figment::providers::{Env, Format, Toml};
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 
+use super::content::{Content, Files};
 use super::{Config, ConfigError};
 
 const PREFIX: &str = "FREEEXILE_";
@@ -15,6 +17,7 @@ pub(super) const ENVIRONMENT: &str = "the environment variable";
 #[derive(Clone, Default)]
 pub struct Sources {
     defaults: String,
+    content: Files,
     file: Option<PathBuf>,
     environment: bool,
     flags: Vec<(String, String, String)>,
@@ -24,19 +27,26 @@ pub struct Sources {
 #[derive(Clone)]
 pub(crate) struct Origin {
     pub sources: Sources,
-    pub values: Figment,
-}
-
-impl std::fmt::Debug for Origin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Origin").field("file", &self.sources.file).finish_non_exhaustive()
-    }
+    pub content: Content,
+    pub above_content: Figment,
+    values: Figment,
+    /// The text of the file.
+    text: String,
 }
 
 impl Sources {
     /// Starts from this TOML instead of the framework's own defaults.
     pub fn defaults(self, toml: &str) -> Self {
         Self { defaults: toml.into(), ..self }
+    }
+
+    /// Builds content in, as paths and bytes: `NAME.toml` for the settings of the plugin `NAME`,
+    /// and `maps/ZONE.tmx` for each zone. `server.content` names a folder to take its place.
+    pub fn content<'a>(self, files: impl IntoIterator<Item = (&'a Path, &'a [u8])>) -> Self {
+        Self {
+            content: files.into_iter().map(|(path, bytes)| (path.into(), bytes.into())).collect(),
+            ..self
+        }
     }
 
     /// Reads a TOML file, which must exist.
@@ -57,13 +67,13 @@ impl Sources {
 
     /// Reads and checks the config.
     pub fn load(self) -> Result<Config, ConfigError> {
-        let mut figment =
-            Figment::from(Named::toml("the built-in defaults".into(), &self.defaults)?);
+        let defaults = Figment::from(Named::toml("the built-in defaults".into(), &self.defaults)?);
+        let (mut above, mut text) = (Figment::new(), String::new());
         if let Some(path) = &self.file {
             let name = path.display().to_string();
-            let text = std::fs::read_to_string(path)
+            text = std::fs::read_to_string(path)
                 .map_err(|error| ConfigError(format!("{name}: {error}")))?;
-            figment = figment.merge(Named::toml(name, &text)?);
+            above = above.merge(Named::toml(name, &text)?);
         }
         let variables = Env::prefixed(PREFIX).filter(|key| key.as_str().contains("__"));
         for (name, text) in variables.iter().filter(|_| self.environment) {
@@ -74,18 +84,28 @@ impl Sources {
                 text.into()
             };
             let source = format!("{ENVIRONMENT} {PREFIX}{}", name.as_str().to_uppercase());
-            figment = figment.merge(Named::key(source, &name.as_str().replace("__", "."), value));
+            above = above.merge(Named::key(source, &name.as_str().replace("__", "."), value));
         }
         for (flag, key, value) in &self.flags {
-            figment =
-                figment.merge(Named::key(format!("the flag {flag}"), key, value.as_str().into()));
+            above = above.merge(Named::key(format!("the flag {flag}"), key, value.as_str().into()));
         }
 
-        let mut config: Config = figment.extract_lossy().map_err(|error| {
+        let content = match defaults
+            .clone()
+            .merge(above.clone())
+            .extract_inner::<PathBuf>("server.content")
+        {
+            Ok(folder) => Content::from_folder(&folder)?,
+            Err(_) => Content::new(Path::new("content"), &self.content)?,
+        };
+        let values =
+            defaults.merge(Named("content".into(), content.values.clone())).merge(above.clone());
+        let origin = Origin { sources: self, content, above_content: above, values, text };
+        let mut config: Config = origin.values.extract_lossy().map_err(|error| {
             let key = error.path.join(".");
-            describe(&key, figment.find_metadata(&key).or(error.metadata.as_ref()), error.kind)
+            describe(&key, origin.place(&key), error.kind)
         })?;
-        config.origin = Some(Origin { sources: self, values: figment });
+        config.origin = Some(origin);
         config.validate().map(|()| config)
     }
 
@@ -95,13 +115,69 @@ impl Sources {
     }
 }
 
+impl Origin {
+    /// Where a key was set, or else the nearest table or list that holds it.
+    pub fn place(&self, key: &str) -> Option<String> {
+        let dotted = key.replace('[', ".").replace(']', "");
+        let mut keys =
+            std::iter::successors(Some(dotted.as_str()), |key| Some(key.rsplit_once('.')?.0));
+        let set = keys.find(|key| self.values.contains(key))?;
+        let Some(source) = self.above_content.find_metadata(set) else {
+            return self
+                .content
+                .place(&dotted)
+                .or_else(|| Some(self.values.find_metadata(set)?.name.to_string()));
+        };
+        match self
+            .sources
+            .file
+            .as_ref()
+            .is_some_and(|file| file.display().to_string() == source.name)
+        {
+            true => Some(format!("{}, line {}", source.name, line_of_key(&self.text, &dotted))),
+            false => Some(source.name.to_string()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Origin").field("file", &self.sources.file).finish_non_exhaustive()
+    }
+}
+
 pub(super) fn describe(
     key: &str,
-    set_in: Option<&Metadata>,
+    place: Option<String>,
     why: impl std::fmt::Display,
 ) -> ConfigError {
-    let place = set_in.map(|metadata| format!(" (from {})", metadata.name)).unwrap_or_default();
-    ConfigError(format!("config key `{key}`{place}: {why}"))
+    ConfigError(format!("{}`{key}`: {why}", place.map(|place| place + ": ").unwrap_or_default()))
+}
+
+pub(super) fn parse_toml(name: &str, text: &str) -> Result<Dict, ConfigError> {
+    // The parser's own message quotes the line, which may hold a secret.
+    Toml::from_str(text).map_err(|error| {
+        let line = line_at(text, error.span().unwrap_or_default().start);
+        ConfigError(format!("{name}, line {line}: {}", error.message().replace('\n', ": ")))
+    })
+}
+
+/// The line of a dotted key in a TOML text, or of as much of it as is there.
+pub(super) fn line_of_key(text: &str, key: &str) -> usize {
+    let Ok(document) = toml_edit::ImDocument::parse(text) else { return 1 };
+    let (mut item, mut start) = (document.as_item(), 0);
+    for part in key.split('.') {
+        let Some(inner) = item.get(part).or_else(|| item.get(part.parse::<usize>().ok()?)) else {
+            break;
+        };
+        let span = item.as_table_like().and_then(|table| table.key(part)?.span()).or(inner.span());
+        (item, start) = (inner, span.map_or(start, |span| span.start));
+    }
+    line_at(text, start)
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
 /// Values that errors can name the source of.
@@ -109,18 +185,7 @@ struct Named(String, Dict);
 
 impl Named {
     fn toml(name: String, text: &str) -> Result<Self, ConfigError> {
-        match Toml::from_str(text) {
-            Ok(values) => Ok(Self(name, values)),
-            Err(error) => {
-                // The parser's own message quotes the line, which may hold a secret.
-                let line =
-                    error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-                Err(ConfigError(format!(
-                    "{name}, line {line}: {}",
-                    error.message().replace('\n', ": ")
-                )))
-            }
-        }
+        parse_toml(&name, text).map(|values| Self(name, values))
     }
 
     fn key(name: String, key: &str, value: Value) -> Self {

@@ -160,11 +160,8 @@ impl Mods {
             if self.running.values().any(|old| needed(old.code.name())) {
                 return Err("it is required: put its file back, or unset `required`".into());
             }
-            let program = Arc::new(
-                self.program
-                    .relink(&plugins_of(&self.compiled_in, set))
-                    .map_err(|error| error.to_string())?,
-            );
+            let linked = self.program.relink(&plugins_of(&self.compiled_in, set));
+            let program = self.config.explain(linked).map_err(|error| error.to_string())?;
             rehearse(&program).map(|()| program)
         });
         self.running = running;

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use freeexile_sim::{Asker, ConnectionId, prefetch};
+use freeexile_sim::{Asker, ConnectionId, LinkState, prefetch};
 use freeexile_wire::Inbound;
 
 use super::{Client, Station};
@@ -78,6 +78,7 @@ impl Station {
         let (inputs, mut login) = (&mut self.inputs, None);
         let mut deliver = |inbound: Inbound| match inbound {
             Inbound::Login(asked) => login = Some(asked),
+            Inbound::RoundTrip(time) => inputs.links.push((id, LinkState::RoundTrip(time))),
             Inbound::Request { opcode, form, round, payload } => {
                 inputs.request(Asker { connection: id, opcode, form }, round, payload);
             }

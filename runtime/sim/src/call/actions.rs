@@ -1,7 +1,7 @@
 //! Actions: adjusters, then guards, then the one performer, all in the proposer's transaction.
 
 use bytes::Bytes;
-use freeexile_sdk::core::{Admit, Kick, Transfer};
+use freeexile_sdk::core::{Admit, Kick, LogOut, Transfer};
 use freeexile_sdk::{Contract, Entity, Player, Reject, Vec2};
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -142,7 +142,7 @@ impl Caller {
             Ok::<_, Reject>(Player { entity: Entity(entity), id })
         };
         let effect = match &*self.program.contracts[action].name {
-            Admit::NAME => return Ok(()),
+            Admit::NAME | LogOut::NAME => return Ok(()),
             Kick::NAME => {
                 let kick = Kick::decode(payload).map_err(|_| "malformed")?;
                 Effect::Kick(player(kick.entity_id)?.entity, kick.reason)

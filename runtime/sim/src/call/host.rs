@@ -324,10 +324,12 @@ impl Host for Tx<'_> {
         });
     }
 
-    fn post(&mut self, mail: Key, to: Address, payload: &[u8]) {
+    fn post(&mut self, mail: Key, to: Option<Address>, payload: &[u8]) {
         self.checked(Rights::Write, |tx| {
             let Use::Post { contract, anywhere } = tx.usage(mail)? else { return wrong_key(mail) };
-            if let Address::Instance { zone, key } = &to {
+            if to.is_none() {
+                permitted(anywhere)?;
+            } else if let Some(Address::Instance { zone, key }) = &to {
                 if !tx.program.zones.contains_key(zone) || key.len() > MAX_NAME_BYTES {
                     return Err(Reject::new("no_such_zone").into());
                 }

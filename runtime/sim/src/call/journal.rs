@@ -32,7 +32,8 @@ pub(crate) enum Effect {
     Send(Recipients, u16, Bytes),
     Answer(Ticket, u16, Result<Bytes, Reject>),
     Emit(ContractId, Bytes),
-    Post(Address, Arc<str>, Bytes),
+    /// With no address, it is for every instance that has a player.
+    Post(Option<Address>, Arc<str>, Bytes),
     Job(Address, Arc<str>, Bytes),
     Despawn(Entity),
     Transfer(Move),

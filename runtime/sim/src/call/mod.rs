@@ -10,6 +10,7 @@ mod state;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::abi::{Call, Failure, Role};
@@ -36,6 +37,8 @@ pub(crate) struct Caller {
     pub found: Found,
     /// What the latest transaction's handler returned.
     pub reply: Vec<u8>,
+    /// Reads a clock, if the time that each plugin takes is wanted. Nothing depends on it.
+    pub stopwatch: Option<Box<dyn Fn() -> Duration + Send>>,
     pub notes: Vec<Note>,
     pub quarantined: Vec<Arc<str>>,
 }
@@ -100,6 +103,7 @@ impl Caller {
             journal: Journal::default(),
             found: Found::default(),
             reply: Vec::new(),
+            stopwatch: None,
             notes: Vec::new(),
             quarantined: Vec::new(),
         }
@@ -120,6 +124,15 @@ impl Caller {
         for (account, plugin) in self.accounts.iter_mut().zip(&self.program.plugins) {
             account.begin_tick(&plugin.budget, tick.now);
         }
+    }
+
+    /// The time that each plugin has taken since this was last asked.
+    pub fn take_times(&mut self) -> impl Iterator<Item = (&str, Duration)> {
+        self.program
+            .plugins
+            .iter()
+            .zip(&mut self.accounts)
+            .map(|(plugin, account)| (&*plugin.name, std::mem::take(&mut account.time)))
     }
 
     pub fn quarantine(&mut self, name: &str) {
@@ -238,7 +251,11 @@ impl Caller {
             }
             admitted?;
         }
+        let began = self.stopwatch.as_ref().map(|read| read());
         let (result, fuel) = self.execute(world, call, payload, rights, out);
+        if let Some((read, began)) = self.stopwatch.as_ref().zip(began) {
+            self.accounts[index].time += read() - began;
+        }
         if sandboxed {
             self.accounts[index].charge(cause, fuel);
         }

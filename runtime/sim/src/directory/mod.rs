@@ -21,7 +21,7 @@ use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashSet;
 
 use copies::Copies;
-use instances::{Place, Seat};
+use instances::{Place, Seat, State};
 use players::Presence;
 
 use crate::{
@@ -127,6 +127,16 @@ impl Directory {
             Report::Seek(player, name) => self.seek(player, Some(from), name),
             Report::Departed(seat, parcel) => self.departed(from, seat, parcel),
             Report::LoggedOut(player) => self.forget(player),
+            Report::Everywhere(mail) => {
+                let peopled = self
+                    .places
+                    .iter()
+                    .filter(|(_, place)| place.taken > 0 && matches!(place.state, State::Open(_)));
+                let deliver = |(id, place): (&InstanceId, &Place)| {
+                    Effect::Order(place.shard, *id, Order::Deliver(None, Post::Mail(mail.clone())))
+                };
+                self.effects.extend(peopled.map(deliver));
+            }
             Report::Broadcast(opcode, payload) => {
                 self.effects.push(Effect::Broadcast(opcode, payload))
             }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use freeexile_sdk::abi::Recipients;
+use freeexile_sdk::body::Latency;
 use freeexile_sdk::core::{Admit, Connected, Entered, Opened, Profile};
-use freeexile_sdk::{Address, Contract, Entity, Level, Player, PlayerId, Reject};
+use freeexile_sdk::{Address, Contract, Entity, Fixed, Level, Player, PlayerId, Reject};
 use freeexile_wire::Close;
-use prost::Message;
 
 use super::session::{Leave, Link};
 use super::storage::next_checkpoint;
 use super::tasks::{Task, Work};
 use super::{Engine, Instance, Parcel};
-use crate::call::{Lineage, Root, Seats};
+use crate::call::Lineage;
+use crate::program::LATENCY_COLUMN;
 use crate::space::{Body, Terrain};
 use crate::stored::Contents;
 use crate::world::{NO_PLUGIN, Record, World};
@@ -56,26 +57,12 @@ impl Instance {
     pub fn obey(&mut self, engine: &mut Engine, order: Order) {
         match order {
             Order::Knock { seat, player, login } => {
-                let admit = Admit { player_id: player.0, login }.encode_to_vec();
-                let action = engine
-                    .caller
-                    .program
-                    .contract_id(Admit::NAME)
-                    .expect("the runtime links its own actions");
-                let lineage = &mut Lineage { cause: Some(player), ..Lineage::default() };
-                let verdict = engine.caller.transact(
-                    &mut self.world,
-                    Root::Action(action),
-                    &admit,
-                    lineage,
-                    &Seats::default(),
-                );
-                let report = Report::Admitted(seat, verdict.map_err(|stop| stop.reject()));
+                let (verdict, hold) =
+                    self.consult(engine, &Admit { player_id: player.0, login }, player);
                 // A guard may have read something that is not on disk yet.
-                if lineage.hold > self.world.stored {
-                    self.queue(lineage.hold, report)
-                } else {
-                    self.report(engine, report)
+                match Report::Admitted(seat, verdict) {
+                    report if hold > self.world.stored => self.queue(hold, report),
+                    report => self.report(engine, report),
                 }
             }
             Order::Seat(player, seat) => self.seat(engine, player, seat),
@@ -91,6 +78,15 @@ impl Instance {
         let Some(session) = self.sessions.get(entity) else { return };
         match (state, &mut session.link) {
             (LinkState::Closed, _) => session.unlink(engine, None),
+            (LinkState::RoundTrip(round_trip), _) => {
+                let (column, mut value) =
+                    (&mut self.world.columns[LATENCY_COLUMN], [0; Latency::SIZE]);
+                Latency { round_trip }.write(&mut value);
+                if let Some(slot) = self.world.pool.slot(entity) {
+                    column.remove(slot);
+                    column.push(slot, entity, &value);
+                }
+            }
             (_, Some(link)) => link.congested = state == LinkState::Congested,
             (_, None) => {}
         }

@@ -1,9 +1,10 @@
 //! Each tick's care of sessions, and the value that a player becomes when they leave.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use freeexile_sdk::body::{Health, Kind};
-use freeexile_sdk::core::{Disconnected, Leaving};
+use freeexile_sdk::core::{Disconnected, Leaving, LogOut};
 use freeexile_sdk::{Entity, Player, Vec2};
 use freeexile_wire::Close;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use crate::space::Body;
 use crate::stored::Contents;
 use crate::world::{Layout, Looks, Record, Timer, TimerKey};
 use crate::{ConnectionId, Event, Login, Mail, Report};
+
+/// How soon a logout that a guard refused is proposed again.
+const LOGOUT_RETRY: Duration = Duration::from_secs(1);
 
 /// A player on the way into an instance: their body, components, records, timers and session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,7 +103,12 @@ impl Instance {
                         None,
                     );
                 }
-                (None, Some(ends)) if ends <= now => self.log_out(entity, Close::Lost),
+                (None, Some(ends)) if ends <= now => {
+                    session.grace_ends = Some(now + LOGOUT_RETRY);
+                    if self.consult(engine, &LogOut { entity_id: entity.0 }, id).0.is_ok() {
+                        self.log_out(entity, Close::Lost);
+                    }
+                }
                 _ => {}
             }
             if self.sessions[place].next_checkpoint <= now {

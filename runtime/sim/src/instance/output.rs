@@ -163,7 +163,7 @@ impl Instance {
     /// Tells the directory something once commit `hold` is on disk, and after all queued before.
     pub(super) fn queue(&mut self, hold: u64, report: Report) {
         let payload = match &report {
-            Report::Route(_, Post::Mail(mail)) => mail.payload.len(),
+            Report::Route(_, Post::Mail(mail)) | Report::Everywhere(mail) => mail.payload.len(),
             Report::Route(_, Post::Message(_, bytes) | Post::Answer(_, _, Ok(bytes))) => {
                 bytes.len()
             }

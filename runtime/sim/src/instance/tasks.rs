@@ -130,6 +130,27 @@ impl Instance {
         }
     }
 
+    /// Asks the guards of one of the runtime's own actions, and gives their verdict with its hold.
+    pub(super) fn consult<A: Contract>(
+        &mut self,
+        engine: &mut Engine,
+        action: &A,
+        cause: PlayerId,
+    ) -> (Result<(), Reject>, u64) {
+        let root = Root::Action(
+            engine.caller.program.contract_id(A::NAME).expect("the runtime links its own actions"),
+        );
+        let mut lineage = Lineage { cause: Some(cause), ..Lineage::default() };
+        let verdict = engine.caller.transact(
+            &mut self.world,
+            root,
+            &action.encode_to_vec(),
+            &mut lineage,
+            &Seats::default(),
+        );
+        (verdict.map_err(Stop::reject), lineage.hold)
+    }
+
     /// Runs a transaction, and then the observers of all that it leads to.
     #[inline]
     pub(super) fn run(&mut self, engine: &mut Engine, task: Task, payload: &[u8]) {
@@ -306,7 +327,9 @@ impl Instance {
         seats: &mut Seats,
     ) -> Vec<(Arc<str>, Bytes)> {
         let mut effects = std::mem::take(&mut engine.caller.journal.effects);
-        if lineage.durable && effects.iter().any(|effect| matches!(effect, Effect::Post(..))) {
+        if lineage.durable
+            && effects.iter().any(|effect| matches!(effect, Effect::Post(Some(_), ..)))
+        {
             lineage.hold = self.world.next_commit;
         }
         let (hold, mut despawned, mut detached) = (lineage.hold, Vec::new(), Vec::new());
@@ -323,7 +346,10 @@ impl Instance {
                         Lineage { depth: lineage.depth + 1, ..*lineage },
                     ));
                 }
-                Effect::Post(to, name, payload) => {
+                Effect::Post(None, name, payload) => {
+                    self.queue(hold, Report::Everywhere(Mail { name, payload, stored: None }))
+                }
+                Effect::Post(Some(to), name, payload) => {
                     let mail = Mail { name, payload, stored: None };
                     if lineage.durable {
                         self.mail.push((to, mail))

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freeexile_sdk::abi::{Declaration, Key, Manifest, Role};
-use freeexile_sdk::body::{Pose, Position};
-use freeexile_sdk::core::{Admit, Kick, Transfer};
+use freeexile_sdk::body::{Latency, Pose, Position};
+use freeexile_sdk::core::{Admit, Kick, LogOut, Transfer};
 use freeexile_sdk::{Audience, Component, Contract, Field, Zone};
 use freeexile_wire::{Routes, Schema, Shape};
 
 use super::{
     Access, ColumnId, ContractEntry, ContractId, Handler, LinkError, Linked, Loaded, Permit,
-    Program, RecordKind, RequestRoute, Use, grants,
+    Program, RecordKind, RequestRoute, Use, findings, grants,
 };
 use crate::limits::{
     MAX_COMPONENT_BYTES, MAX_DECLARATIONS, MAX_MOD_REPLICATED_BYTES, MAX_NAME_BYTES,
@@ -21,7 +21,7 @@ use crate::world::{BuiltIn, Layout, NO_PLUGIN, PluginIndex};
 use crate::{Budget, Settings};
 
 /// The actions that the runtime performs.
-const CORE_ACTIONS: [&str; 3] = [Transfer::NAME, Kick::NAME, Admit::NAME];
+const CORE_ACTIONS: [&str; 4] = [Transfer::NAME, Kick::NAME, Admit::NAME, LogOut::NAME];
 
 pub(super) fn link(
     settings: Settings,
@@ -30,9 +30,12 @@ pub(super) fn link(
     running: Option<&Program>,
 ) -> Result<Program, LinkError> {
     let pose = Layout::new(Pose::NAME, Pose::AUDIENCE, &Pose::fields());
+    let latency = Layout::new(Latency::NAME, Latency::AUDIENCE, &Latency::fields());
     let mut linker = Linker {
         plugins,
-        column_owners: BTreeMap::from([(Pose::NAME.into(), Routes::RUNTIME.into())]),
+        column_owners: [Pose::NAME, Latency::NAME]
+            .map(|name| (name.into(), Routes::RUNTIME.into()))
+            .into(),
         program: Program {
             settings,
             routes: Routes::default(),
@@ -41,7 +44,7 @@ pub(super) fn link(
             systems: Vec::new(),
             contracts: Vec::new(),
             contract_ids: BTreeMap::new(),
-            columns: vec![(Arc::new(pose), NO_PLUGIN)],
+            columns: vec![(Arc::new(pose), NO_PLUGIN), (Arc::new(latency), NO_PLUGIN)],
             zones: BTreeMap::new(),
             given_zones: zones.clone(),
         },
@@ -65,7 +68,7 @@ pub(super) fn link(
     }
     let start = linker.program.settings.start_zone.clone();
     linker.zone(&start, Zone::default()).map_err(|why| LinkError::Zone(start, why))?;
-    Ok(linker.program)
+    findings::check(&linker.program).map(|()| linker.program)
 }
 
 struct Linker<'a> {

@@ -1,5 +1,6 @@
 //! Plugins linked into the tables that shards dispatch from.
 
+mod findings;
 mod grants;
 mod link;
 
@@ -45,6 +46,9 @@ pub enum LinkError {
     /// What is wrong with one plugin, and how to mend it.
     #[error("plugin `{0}`: {1}")]
     Plugin(String, String),
+    /// Every setting that is wrong: its plugin, its key in that plugin's table, and why.
+    #[error("{}", .0.iter().map(|(plugin, key, why)| format!("plugins.{plugin}.{key}: {why}")).collect::<Vec<_>>().join("\n"))]
+    Settings(Vec<(String, String, String)>),
     /// What is wrong with one zone.
     #[error("zone `{0}`: {1}")]
     Zone(String, String),
@@ -68,6 +72,9 @@ pub struct Program {
 }
 
 pub(crate) type ContractId = usize;
+
+/// The runtime's own columns come first: `Pose`, and then this.
+pub(crate) const LATENCY_COLUMN: usize = 1;
 
 pub(crate) struct Linked {
     pub name: Arc<str>,
