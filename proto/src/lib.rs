@@ -7,3 +7,5 @@ mod generated {
 pub use generated::freeexile::*;
 
 pub mod components;
+pub mod content;
+pub mod published;

@@ -199,8 +199,8 @@ pub trait Host {
     fn player_id(&mut self, entity: Entity) -> Option<PlayerId>;
     /// The entity of a player in this instance.
     fn player_entity(&mut self, player: PlayerId) -> Option<Entity>;
-    /// This instance.
-    fn zone(&mut self) -> ZoneInfo;
+    /// The zone with this name, or else this instance.
+    fn zone(&mut self, name: Option<&str>) -> Option<ZoneInfo>;
     /// Sends a message to clients.
     fn send(&mut self, message: Key, to: Recipients, payload: &[u8]);
     /// Settles a deferred request.

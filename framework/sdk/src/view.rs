@@ -44,7 +44,12 @@ impl<'a> View<'a> {
 
     /// The instance that this call runs in.
     pub fn zone(&self) -> ZoneInfo {
-        self.host().zone()
+        self.host().zone(None).expect("a call runs in a zone")
+    }
+
+    /// Any zone, with an empty key.
+    pub fn zone_named(&self, name: &str) -> Option<ZoneInfo> {
+        self.host().zone(Some(name))
     }
 
     /// An owner's component or record.

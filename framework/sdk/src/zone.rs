@@ -78,3 +78,15 @@ pub struct ZoneInfo {
     /// Where players arrive.
     pub spawn: Vec2,
 }
+
+impl ZoneInfo {
+    /// Whether it is one of the instances that anyone may be put in.
+    pub fn is_public(&self) -> bool {
+        self.key.is_empty() || self.key.starts_with('#')
+    }
+
+    /// The key that takes a transfer to this very instance. An empty one would mean any public one.
+    pub fn exact_key(&self) -> &str {
+        if self.key.is_empty() { "#1" } else { &self.key }
+    }
+}

@@ -5,7 +5,8 @@ mod claims;
 mod intent;
 mod touch;
 
-use freeexile_proto::components::Speed;
+use freeexile_proto::components::animations::{IDLE, RUN};
+use freeexile_proto::components::{Dash, Speed};
 use freeexile_proto::movement::{Suspicion, SuspicionRaised};
 use freeexile_proto::network::{EntitySnapshot, PlayerMoveInput};
 use freeexile_sdk::prelude::*;
@@ -14,10 +15,6 @@ use serde::Deserialize;
 use claims::Allowance;
 use intent::Intent;
 use touch::Touches;
-
-/// The animation states that movement sets. It leaves any other alone.
-const IDLE: Animation = Animation(0);
-const RUN: Animation = Animation(1);
 
 /// The movement plugin, and its settings.
 #[derive(Clone, Debug, Deserialize)]
@@ -60,6 +57,7 @@ impl Plugin for Movement {
             .check(self.hold <= Duration::from_mins(1), "hold", "it must be at most a minute")
             .check(self.window <= Duration::from_mins(1), "window", "it must be at most a minute");
         reg.component::<Speed>()
+            .component::<Dash>()
             .component::<Intent>()
             .component::<Allowance>()
             .component::<Touches>();
@@ -70,7 +68,7 @@ impl Plugin for Movement {
             .writes::<Pose>();
         reg.reads::<Health>().reads::<Kind>().sends::<EntitySnapshot>();
         reg.durable::<Suspicion>().emits::<SuspicionRaised>();
-        reg.request(Self::input).request(Self::claim).system(Self::step);
+        reg.request(Self::input).request(Self::claim).system(Self::step).system(dash);
         reg.observe(Self::entered).observe(Self::connected);
     }
 }
@@ -128,6 +126,7 @@ impl Movement {
             }
             intent.walked += velocity.length() * cx.dt();
             acked.extend(sequence.map(|sequence| (player, Ack(sequence))));
+            // Any other animation is another plugin's.
             let wanted = if intent.walking { RUN } else { IDLE };
             if animation != wanted && [IDLE, RUN].contains(&animation) {
                 animated.push((player, wanted));
@@ -139,6 +138,23 @@ impl Movement {
         cx.put_each(animated);
         Ok(())
     }
+}
+
+/// A dash takes the place of whatever the input asked for, and stops dead.
+fn dash(_: &Movement, cx: &mut Cx) -> Result<(), Reject> {
+    let (entities, dashes) = cx.all::<Dash>();
+    for (entity, Dash { velocity, ticks }) in entities.into_iter().zip(dashes) {
+        if let Some(ticks) = ticks.checked_sub(1) {
+            cx.put(entity, Velocity(velocity));
+            cx.put(entity, Dash { velocity, ticks });
+            continue;
+        }
+        cx.remove::<Dash>(entity);
+        if !cx.get::<Intent>(entity).is_some_and(|intent| intent.walking) {
+            cx.put(entity, Velocity(Vec2::ZERO));
+        }
+    }
+    Ok(())
 }
 
 /// Notes more evidence against a player, and tells whoever may want to act on it.

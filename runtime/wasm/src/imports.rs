@@ -149,14 +149,17 @@ fn define_space(host: &mut LinkerInstance<State>) -> Result<()> {
     host.func_wrap("entity-of", |mut cx: Cx, (id,): (u64,)| {
         paid(&mut cx, CALL, |host, _| (host.player_entity(PlayerId(id)).map(|it| it.0),))
     })?;
-    host.func_wrap("current-zone", |mut cx: Cx, (): ()| {
-        let zone = paid(&mut cx, EFFECT, |host, _| host.zone())?;
-        Ok((wit::ZoneInfo {
-            name: zone.name,
-            key: zone.key,
-            size: point(zone.size),
-            spawn: point(zone.spawn),
-        },))
+    host.func_wrap("find-zone", |mut cx: Cx, (name,): (Option<String>,)| {
+        let zone =
+            paid(&mut cx, EFFECT + name.as_ref().map_or(0, String::len) as u64, |host, _| {
+                host.zone(name.as_deref())
+            })?;
+        Ok((zone.map(|it| wit::ZoneInfo {
+            name: it.name,
+            key: it.key,
+            size: point(it.size),
+            spawn: point(it.spawn),
+        }),))
     })
 }
 

@@ -96,9 +96,14 @@ impl Host for Imports {
         imports::entity_of(player.0).map(Entity)
     }
 
-    fn zone(&mut self) -> ZoneInfo {
-        let wit::ZoneInfo { name, key, size, spawn } = imports::current_zone();
-        ZoneInfo { name, key, size: Vec2::new(size.x, size.y), spawn: Vec2::new(spawn.x, spawn.y) }
+    fn zone(&mut self, name: Option<&str>) -> Option<ZoneInfo> {
+        let wit::ZoneInfo { name, key, size, spawn } = imports::find_zone(name)?;
+        Some(ZoneInfo {
+            name,
+            key,
+            size: Vec2::new(size.x, size.y),
+            spawn: Vec2::new(spawn.x, spawn.y),
+        })
     }
 
     fn send(&mut self, message: Key, to: Recipients, payload: &[u8]) {

@@ -272,9 +272,17 @@ impl Host for Tx<'_> {
         self.world.find(player)
     }
 
-    fn zone(&mut self) -> ZoneInfo {
-        let (name, zone) = (self.world.name.clone(), self.world.pool.grid.terrain().zone());
-        ZoneInfo { name: name.zone, key: name.key, size: zone.size, spawn: zone.spawn_point() }
+    fn zone(&mut self, name: Option<&str>) -> Option<ZoneInfo> {
+        let (name, key, terrain) = match name {
+            Some(name) => (name, "", &**self.program.zones.get(name)?),
+            None => (&*self.world.name.zone, &*self.world.name.key, self.world.pool.grid.terrain()),
+        };
+        Some(ZoneInfo {
+            name: name.into(),
+            key: key.into(),
+            size: terrain.zone().size,
+            spawn: terrain.zone().spawn_point(),
+        })
     }
 
     fn send(&mut self, message: Key, to: Recipients, payload: &[u8]) {

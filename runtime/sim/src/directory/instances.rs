@@ -146,6 +146,7 @@ impl Directory {
     pub(super) fn seek(&mut self, player: PlayerId, asker: Option<InstanceId>, name: InstanceName) {
         let name = match name.key.as_str() {
             "" => self.copies.entry(name.zone.clone()).or_default().with_room(name.zone),
+            "#1" => InstanceName { key: String::new(), ..name },
             _ => name,
         };
         let place =
