@@ -3,6 +3,7 @@
 //! Run them through `tests/benchmark`, on Linux with two cores and nothing else running.
 
 mod compare;
+mod fight;
 mod grid;
 mod hidden;
 mod mods;
@@ -32,6 +33,8 @@ enum Benchmark {
     Scaling,
     /// Mods beside compiled-in plugins, and reloading under load
     Mods,
+    /// The whole game under load, compiled in and as mods
+    Fight,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -45,6 +48,7 @@ fn main() -> anyhow::Result<()> {
             Benchmark::Hidden => hidden::sockets()?,
             Benchmark::Scaling => hidden::scaling()?,
             Benchmark::Mods => mods::run()?,
+            Benchmark::Fight => fight::run()?,
         }
     }
     Ok(())

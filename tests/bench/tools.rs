@@ -1,5 +1,6 @@
 //! Processes, pinning, and the tables that go into the book.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -119,6 +120,8 @@ pub struct Measured {
     pub p99_tick_ms: f64,
     pub longest_tick_ms: f64,
     pub rss_mib: f64,
+    /// Each plugin's share of a tick, if they are timed.
+    pub plugin_micros: BTreeMap<String, f64>,
     /// What `freeexile load` reported.
     pub bots: Value,
 }
@@ -233,7 +236,14 @@ impl Reference {
             vec![micros as f64 / 1000.0; (count - earlier(micros)) as usize]
         });
         let (times, ticks): (Vec<_>, _) = (times.collect(), (after.ticks - before.ticks) as f64);
+        let spent = after.plugin_nanos.iter().map(|(name, nanos)| {
+            (
+                name.clone(),
+                (nanos - before.plugin_nanos.get(name).unwrap_or(&0)) as f64 / 1000.0 / ticks,
+            )
+        });
         Ok(Measured {
+            plugin_micros: spent.collect(),
             cpu_micros: cpu / ticks,
             hertz: ticks / seconds,
             p99_tick_ms: times[times.len() * 99 / 100],

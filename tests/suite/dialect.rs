@@ -201,7 +201,10 @@ fn a_refusal_travels_in_the_reply_s_own_failure_fields() {
     }
     let mut game = Harness::builder("").plugin::<Barred>().harness().unwrap();
     let ann = game.join("ann");
-    let reply = game.request(ann, portal::OpenTownPortalRequest::default()).unwrap();
+    let refusal = game.request(ann, portal::OpenTownPortalRequest::default()).unwrap_err();
+    assert_eq!((&*refusal.code, &*refusal.message), ("quarantine_boss_combat_active", "not now"));
+    game.send(ann, portal::OpenTownPortalRequest::default());
+    let reply: portal::OpenTownPortalResponse = game.run_until(|game| game[ann].take().pop());
     assert_eq!(
         (reply.success, &*reply.error_code, &*reply.error_message),
         (false, "quarantine_boss_combat_active", "not now")

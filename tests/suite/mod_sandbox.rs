@@ -164,6 +164,19 @@ fn one_player_s_costly_requests_use_only_their_own_share_of_the_fuel() {
 }
 
 #[test]
+fn a_crowd_s_costly_requests_leave_a_mod_s_guards_their_fuel() {
+    let mut game = trusted("");
+    let (bob, crowd): (_, Vec<_>) =
+        (game.join("bob"), (0..20).map(|it| game.join(&it.to_string())).collect());
+    let him = game[bob].entity();
+    for _ in 0..10 {
+        crowd.iter().for_each(|who| game.send(*who, run([repeat(2000, [ReadNote(true)])])));
+        assert_eq!(strike(&mut game, bob, him), Ok(()));
+    }
+    assert!(crowd.iter().any(|who| game.errors(*who).contains(&"busy".into())));
+}
+
+#[test]
 fn a_mod_that_keeps_faulting_is_quarantined_on_every_shard_and_its_guards_are_dropped_unless_required()
  {
     for (required, outcome) in [(false, Ok(())), (true, refused("unavailable"))] {

@@ -43,6 +43,10 @@ fn a_page_may_connect_only_from_the_server_s_own_origin_or_a_listed_one() {
         assert!(!allows(&strict, origin), "{origin}");
     }
     assert!(!allows(&dev, "http://localhost.evil.example"));
+    let named =
+        [("Host", "game.test"), ("Origin", "http://game.test"), ("X-Forwarded-Proto", "https")];
+    assert!(connect(&strict, &named[..2]).is_ok());
+    assert!(connect(&strict, &named).is_err() && connect(&dev, &named[..2]).is_err());
 }
 
 #[test]

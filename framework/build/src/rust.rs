@@ -79,9 +79,21 @@ fn implement(message: &MessageDescriptor, code: &mut String) -> Result<(), Error
         Some(Value::String(reply)) => reply_path(message, &reply)?,
         _ => "()".into(),
     };
+    let text = |name| {
+        message
+            .get_field_by_name(name)
+            .is_some_and(|it| it.default_value().as_str().is_some() && !it.supports_presence())
+    };
+    let because = if text("error_message") { ".because(self.error_message.clone())" } else { "" };
+    let refusal = match text("error_code") {
+        true => format!(
+            "fn refusal(&self) -> Option<{SDK}::Reject> {{ (!self.error_code.is_empty()).then(|| {SDK}::Reject::new(self.error_code.clone()){because}) }}"
+        ),
+        false => String::new(),
+    };
     let _ = writeln!(
         code,
-        "impl {SDK}::Message for {ty} {{ const OPCODE: u16 = {opcode}; type Reply = {reply}; }}"
+        "impl {SDK}::Message for {ty} {{ const OPCODE: u16 = {opcode}; type Reply = {reply}; {refusal} }}"
     );
     Ok(())
 }

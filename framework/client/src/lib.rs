@@ -170,10 +170,14 @@ impl<S: Read + Write> Client<S> {
         taken
     }
 
-    /// Takes the answer to the oldest request of a type out of the inbox, if it has come.
+    /// Takes the answer to the oldest request of a type out of the inbox, if it has come. A
+    /// refusal is an error, whether it came as one or in the reply's `error_code`.
     pub fn take_reply<M: Message<Reply: Message>>(&mut self) -> Option<Result<M::Reply, Reject>> {
         let answer = |incoming: &Incoming| {
-            incoming.decode().map(Ok).or_else(|| incoming.refuses::<M>().map(Err))
+            incoming
+                .decode()
+                .map(|reply: M::Reply| reply.refusal().map_or(Ok(reply), Err))
+                .or_else(|| incoming.refuses::<M>().map(Err))
         };
         let (at, answer) = self
             .inbox

@@ -9,15 +9,15 @@ use freeexile_sdk::Message;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
-use tungstenite::ClientRequestBuilder;
-use tungstenite::http::Uri;
+use tungstenite::client::IntoClientRequest;
+use tungstenite::http::{HeaderName, Uri};
 
 use crate::{Client, Credential, Error, Wants};
 
 /// How to connect.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// More headers for the handshake.
+    /// Headers for the handshake. Each replaces any earlier one of its name.
     pub headers: Vec<(String, String)>,
     /// PEM certificates to trust for `wss://`, besides the public roots.
     pub trusted: Vec<u8>,
@@ -51,10 +51,10 @@ impl Client {
         let connect = || -> Result<Self, Box<dyn std::error::Error>> {
             let uri: Uri = url.parse()?;
             let stream = Net::open(&uri, options)?;
-            let headers = options.headers.iter();
-            let request = headers.fold(ClientRequestBuilder::new(uri), |request, (name, value)| {
-                request.with_header(name, value)
-            });
+            let mut request = uri.into_client_request()?;
+            for (name, value) in &options.headers {
+                request.headers_mut().insert(name.parse::<HeaderName>()?, value.parse()?);
+            }
             let handshake =
                 tungstenite::client::client_with_config(request, stream, Some(crate::config()));
             let (socket, _) = handshake.map_err(|error| error.to_string())?;

@@ -1,7 +1,7 @@
 //! Protobuf messages as plugins know them, and the state that is made of them.
 
 use crate::abi::{Declaration, Role, Verb};
-use crate::{Cx, Entity, View};
+use crate::{Cx, Entity, Reject, View};
 
 /// A protobuf message known by its full name: a record, event, action, timer, job or piece of
 /// mail. [`include_protos!`](crate::include_protos) implements it for every message.
@@ -22,6 +22,11 @@ pub trait Message: Contract {
     const OPCODE: u16;
     /// What answers it as a request: `()` unless it has `option (freeexile.reply)`.
     type Reply: Reply;
+
+    /// Why the request that it answers was refused, if it has an `error_code` that says so.
+    fn refusal(&self) -> Option<Reject> {
+        None
+    }
 }
 
 /// What a request handler returns: a [`Message`], or `()`.
@@ -77,7 +82,7 @@ macro_rules! include_protos {
         mod freeexile_protos_ {
             mod freeexile_sdk_ {
                 #[allow(unused_imports)]
-                pub use $crate::{Contract, Message, prost};
+                pub use $crate::{Contract, Message, Reject, prost};
             }
             static SCHEMA_BYTES: &[u8] =
                 include_bytes!(concat!(env!("OUT_DIR"), "/freeexile_schema.bin"));

@@ -76,7 +76,14 @@ impl Combat {
             i64::from(fighter.damage_percent) + 100,
         );
         let more = if skill.shape == Shape::OverTime { skill.pulses - 1 } else { 0 };
-        let land = Land { skill_id: cast.skill_id, x: target.x, y: target.y, amount, more };
+        let land = Land {
+            skill_id: cast.skill_id,
+            x: target.x,
+            y: target.y,
+            amount,
+            more,
+            cast_ms: millis(cx.now()),
+        };
         if skill.cast_time.is_zero() {
             return self.land(cx, caster, land);
         }

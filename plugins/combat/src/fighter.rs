@@ -39,6 +39,8 @@ component! {
         pub dodging_until: Duration,
         pub dodge_ready: Duration,
         pub calm_from: Duration,
+ /// Timers travel with a player, but skills cast before this must not land.
+ pub arrived: Duration,
         pub skills: [u32; COOLDOWNS],
         pub ready: [Duration; COOLDOWNS],
     }
@@ -66,6 +68,7 @@ impl Combat {
 
     fn entered(&self, cx: &mut Cx, entered: Entered) -> Result<(), Reject> {
         let player = entered.player();
+        cx.put(player, Timing { arrived: cx.now(), ..cx.get(player).unwrap_or_default() });
         if self.pvp {
             cx.put(player, Trail { at: [position(cx, player)?; 8] });
         }

@@ -2,13 +2,13 @@
 
 use freeexile_proto::combat::{DamageKind, DealDamage};
 use freeexile_proto::components::{Trail, kinds};
-use freeexile_proto::published::{alive, position};
+use freeexile_proto::published::{alive, millis, position};
 use freeexile_sdk::libm;
 use freeexile_sdk::prelude::*;
 
 use crate::Combat;
 use crate::content::{Shape, Skill};
-use crate::fighter::{Fighter, PLAYERS};
+use crate::fighter::{Fighter, PLAYERS, Timing};
 use crate::private::combat::Land;
 
 /// The most that a hit is rewound by, whatever the link.
@@ -37,6 +37,9 @@ impl Combat {
 
     pub(crate) fn land(&self, cx: &mut Cx, caster: Entity, land: Land) -> Result<(), Reject> {
         alive(cx, caster)?;
+        if land.cast_ms < millis(cx.get::<Timing>(caster).unwrap_or_default().arrived) {
+            return Ok(());
+        }
         let skill = self.skills.get(&land.skill_id).ok_or("no_such_skill")?;
         let (from, target) = (position(cx, caster)?, Vec2::new(land.x, land.y));
         let direction = (target - from).normalize_or(Vec2::X);

@@ -2,7 +2,7 @@
 //! them all in one transaction. So a trade that ends any other way has nothing to give back.
 
 use freeexile_proto::items::*;
-use freeexile_proto::published::{alive, position, within_reach};
+use freeexile_proto::published::{alive, millis, position, within_reach};
 use freeexile_sdk::prelude::*;
 use freeexile_sdk::prost::Message;
 
@@ -10,6 +10,8 @@ use crate::Items;
 use crate::bag::Bag;
 use crate::private::items::Dealing;
 use crate::requests::{Outcome, done};
+
+const ASKING_PAUSE: Duration = Duration::from_secs(2);
 
 /// One side of an open trade.
 struct Side {
@@ -47,7 +49,14 @@ impl Items {
                 TradeStage::Open,
             );
         } else if mine.partner_entity_id != partner.entity.0 {
-            cx.put(who, Dealing { partner_entity_id: partner.entity.0, ..Dealing::default() });
+            if millis(cx.now()) < mine.may_ask_ms {
+                return Err(Reject::new("rate_limited").because("wait before asking again"));
+            }
+            let may_ask_ms = millis(cx.now() + ASKING_PAUSE);
+            cx.put(
+                who,
+                Dealing { partner_entity_id: partner.entity.0, may_ask_ms, ..Dealing::default() },
+            );
             cx.send(
                 partner,
                 TradeNotice {
@@ -136,7 +145,11 @@ fn sides(view: &View, who: Player) -> Result<([Side; 2], u64), Reject> {
 fn cancel(cx: &mut Cx, who: Player) -> Result<(), Reject> {
     match sides(cx, who) {
         Ok((sides, revision)) => publish(cx, &sides, revision, TradeStage::Cancelled),
-        Err(_) => cx.remove::<Dealing>(who),
+        Err(_) => {
+            if let Some(Dealing { may_ask_ms, .. }) = cx.get(who) {
+                cx.put(who, Dealing { may_ask_ms, ..Dealing::default() });
+            }
+        }
     }
     Ok(())
 }
@@ -153,6 +166,7 @@ fn publish(cx: &mut Cx, sides: &[Side; 2], revision: u64, stage: TradeStage) {
                     open: true,
                     revision,
                     offer: me.offer.encode_to_vec(),
+                    may_ask_ms: 0,
                 },
             ),
             _ => cx.remove::<Dealing>(me.player),

@@ -129,6 +129,12 @@ impl Monsters {
                 .refers(&key("attacks"), "skill", skills(&breed.attacks))
                 .refers(&key("loot"), "loot table", &breed.loot);
             for (at, phase) in breed.phases.iter().enumerate() {
+                let mut called = phase.summons.keys().filter_map(|id| self.breeds.get(id));
+                reg.check(
+                    called.all(|it| !it.boss && it.phases.is_empty()),
+                    &key(&format!("phases.{at}.summons")),
+                    "what is summoned can be no boss and have no phases",
+                );
                 reg.refers(&key(&format!("phases.{at}.attacks")), "skill", skills(&phase.attacks))
                     .refers(&key(&format!("phases.{at}.summons")), "monster", phase.summons.keys())
                     .check(

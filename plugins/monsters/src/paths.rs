@@ -23,7 +23,7 @@ const MOVES: [(i32, i32, u32); 8] = [
 
 /// Whether a body can go straight there: both its edges, and not just its middle, are clear.
 pub(crate) fn is_open(view: &View, from: Vec2, to: Vec2) -> bool {
-    let side = (to - from).normalize_or_zero().perp() * RADIUS * 0.9;
+    let side = (to - from).normalize_or_zero().perp() * RADIUS * 0.999;
     view.clear(from + side, to + side) && view.clear(from - side, to - side)
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn next_corner(view: &View, from: Vec2, goal: Vec2) -> Option<Vec2> {
         looked += 1;
         let moves = MOVES.iter().take(if looked <= MAX_POINTS { MOVES.len() } else { 0 });
         let next = moves.map(|(dx, dy, cost)| ((x + dx, y + dy), *cost));
-        next.filter(|(next, _)| view.clear(point((x, y)), point(*next))).collect::<Vec<_>>()
+        next.filter(|(next, _)| is_open(view, point((x, y)), point(*next))).collect::<Vec<_>>()
     };
     // Leaning on the estimate finds a nearly shortest path for a fraction of the points.
     let estimate = |at: &(i32, i32)| (point(*at).distance(goal) / STEP * 15.0) as u32;

@@ -44,11 +44,13 @@ impl Movement {
         let (from, to) =
             (cx.get::<Position>(who).unwrap_or_default().0, Vec2::new(claim.x, claim.y));
 
-        // Walking draws on the same budget, or the two together would be twice as fast.
+        // Walking draws on the same budget, or the two together would be twice as fast. It
+        // leaves no debt, since it may have been at a speed that they no longer have.
         let window = speed * self.window.as_secs_f32();
         let earned = speed * cx.now().saturating_sub(allowance.counted).as_secs_f32()
             - std::mem::take(&mut intent.walked);
-        (allowance.spent, allowance.counted) = ((allowance.spent - earned).max(0.0), cx.now());
+        (allowance.spent, allowance.counted) =
+            ((allowance.spent - earned.max(0.0)).max(0.0), cx.now());
 
         let distance = from.distance(to);
         let reachable = distance <= (window * self.tolerance - allowance.spent).max(0.0);

@@ -86,14 +86,18 @@ impl Gate {
             return false;
         };
         let host = page.host().unwrap_or_default();
-        let loopback = host == "localhost"
-            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let address = host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
+        let loopback = host == "localhost" || address.is_some_and(|ip| ip.is_loopback());
         let same = page.authority().zip(headers.get(HOST)).is_some_and(|(page, ours)| {
             page.as_str().as_bytes().eq_ignore_ascii_case(ours.as_bytes())
         });
         // A plain page under the same name could be anyone's on the path.
-        let downgraded = self.config.tls.is_some() && page.scheme_str() != Some("https");
-        same && !downgraded || server.dev && loopback
+        let secure = self.config.tls.is_some()
+            || headers.get("x-forwarded-proto").is_some_and(|it| it == "https");
+        let downgraded = secure && page.scheme_str() != Some("https");
+        // Any site can point its own name at this machine, and a dev server lets anyone be anyone.
+        let rebound = server.dev && address.is_none();
+        same && !downgraded && !rebound || server.dev && loopback
     }
 
     fn is_proxy(&self, address: IpAddr) -> bool {

@@ -108,8 +108,9 @@ impl Default for Settings {
 pub struct Budget {
     /// Fuel in one call. A wasm instruction costs about 1, and host calls are charged too.
     pub fuel_per_call: u64,
-    /// Fuel in one tick on one shard: this much for what players cause, of which one player gets
-    /// an eighth, and as much again for the rest. Calls are then refused with `busy`, or put off.
+    /// Fuel in one tick on one shard: this much for requests, as much for the other calls that
+    /// players cause, and as much for the rest. One player gets an eighth of it. Calls are then
+    /// refused with `busy`, or put off.
     pub fuel_per_tick: u64,
     /// Linear memory on each shard.
     pub memory_bytes: usize,

@@ -219,6 +219,14 @@ pub struct Mail {
     pub stored: Option<(String, u64)>,
 }
 
+impl Post {
+    /// Whether it is kept when this many others are waiting for its recipient to load.
+    pub(crate) fn may_join(&self, waiting: usize) -> bool {
+        waiting < crate::limits::MAX_WAITING_POSTS
+            || matches!(self, Self::Logout(_) | Self::Mail(Mail { stored: Some(_), .. }))
+    }
+}
+
 impl Order {
     /// The connection that goes along with this order.
     pub fn connection(&self) -> Option<ConnectionId> {

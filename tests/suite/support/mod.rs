@@ -1,5 +1,6 @@
 //! What many tests share.
 
+pub mod campaign;
 pub mod live;
 pub mod mods;
 

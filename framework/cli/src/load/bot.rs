@@ -14,6 +14,8 @@ use rand_pcg::Pcg32;
 use super::{Options, Tally, Workload};
 
 const PING_PAUSE: Duration = Duration::from_secs(2);
+/// How often a fighting bot decides, which is just over its skills' cooldowns.
+const LOOK_PAUSE: Duration = Duration::from_millis(750);
 /// Inputs whose times are kept for a server that does not acknowledge.
 const UNACKNOWLEDGED: usize = 256;
 
@@ -84,6 +86,7 @@ impl Bot {
                 self.tick = Duration::from_secs(1) / result.tick_rate.max(1);
                 self.due = Some(now + self.tick.mul_f32(self.rng.random()));
                 self.next_ping = now + PING_PAUSE.mul_f32(self.rng.random());
+                self.next_turn = now + LOOK_PAUSE.mul_f32(self.rng.random());
             }
             (None, Some(Err(reject)), _) => bail!("a login was refused: {reject}"),
             (None, None, Some(why)) => {
@@ -100,6 +103,10 @@ impl Bot {
                 tally.input.add(now - sent);
             }
         }
+        let (me, player) = (
+            self.client.entity().0,
+            self.client.login_result().and_then(Result::ok).map_or(0, |it| it.player_id),
+        );
         for incoming in self.client.inbox.drain(..) {
             match incoming {
                 freeexile_client::Incoming::Binary(PongMessage::OPCODE, _) => {
@@ -108,7 +115,7 @@ impl Bot {
                 freeexile_client::Incoming::Binary(network::Error::OPCODE, _) => {
                     tally.refusals += 1
                 }
-                _ => {}
+                _ => tally.deeds.count(&incoming, me, player),
             }
         }
         Ok(())
@@ -127,7 +134,11 @@ impl Bot {
             return self.due = Some(self.next_ping);
         }
         self.due = Some((due + self.tick).max(now - self.tick));
-        if workload == Workload::Spin || now >= self.next_turn {
+        if workload == Workload::Fight && now >= self.next_turn {
+            let wander = Vec2::from_angle(self.index as f32);
+            self.heading = super::hunter::look(&mut self.client, &mut self.rng).unwrap_or(wander);
+            self.next_turn = now + LOOK_PAUSE;
+        } else if workload == Workload::Spin || now >= self.next_turn {
             self.heading = Vec2::from_angle(self.rng.random_range(0.0..std::f32::consts::TAU));
             self.next_turn = now + Duration::from_millis(self.rng.random_range(1000..3000));
         }

@@ -1,6 +1,7 @@
 //! `freeexile load`: many bots on one thread.
 
 mod bot;
+mod hunter;
 mod report;
 
 use std::path::PathBuf;
@@ -57,6 +58,8 @@ enum Workload {
     Walk,
     /// A turn every tick
     Spin,
+    /// Walk, fight the nearest monster, pick up loot and chat
+    Fight,
     /// Only a ping every 2 s
     Idle,
 }

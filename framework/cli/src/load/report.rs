@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use freeexile_client::Incoming;
+use freeexile_proto::chat::ChatMessage;
+use freeexile_proto::combat::CombatDamageEvent;
+use freeexile_proto::items::ItemResult;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
@@ -15,8 +19,17 @@ pub struct Tally {
     pub input: Latencies,
     pub ping: Latencies,
     pub refusals: u64,
+    pub deeds: Deeds,
     /// When measuring began, with the frames and bytes that had come by then.
     began: Option<(Instant, [u64; 2])>,
+}
+
+/// What fighting bots did, as the server confirmed it.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Deeds {
+    hits: u64,
+    pickups: u64,
+    chat_lines: u64,
 }
 
 pub struct Latencies(Histogram<u64>);
@@ -33,6 +46,8 @@ pub struct Report {
     input_ms: Option<Percentiles>,
     ping_ms: Option<Percentiles>,
     refusals: u64,
+    #[serde(flatten)]
+    deeds: Deeds,
     pub dropped: BTreeMap<&'static str, usize>,
 }
 
@@ -75,8 +90,21 @@ impl Tally {
             input_ms: self.input.percentiles(),
             ping_ms: self.ping.percentiles(),
             refusals: self.refusals,
+            deeds: self.deeds,
             dropped,
         }
+    }
+}
+
+impl Deeds {
+    pub fn count(&mut self, incoming: &Incoming, entity: u32, player: u64) {
+        self.hits += u64::from(
+            incoming.decode().is_some_and(|it: CombatDamageEvent| it.source_entity_id == entity),
+        );
+        self.pickups += u64::from(incoming.decode().is_some_and(|it: ItemResult| it.success));
+        self.chat_lines += u64::from(
+            incoming.decode().is_some_and(|it: ChatMessage| it.sender_player_id == player),
+        );
     }
 }
 
@@ -124,6 +152,12 @@ impl fmt::Display for Report {
             if let Some(Percentiles { p50, p90, p99, max }) = latencies {
                 writeln!(f, "{name:13} p50 {p50:.1}, p90 {p90:.1}, p99 {p99:.1}, max {max:.1} ms")?;
             }
+        }
+        if let Deeds { hits: hits @ 1.., pickups, chat_lines } = self.deeds {
+            writeln!(
+                f,
+                "fighting      {hits} hits, {pickups} pickups, {chat_lines} lines of chat"
+            )?;
         }
         write!(f, "refusals      {}", self.refusals)?;
         self.dropped.iter().try_for_each(|(why, count)| write!(f, "\ndisconnected  {count}: {why}"))

@@ -24,7 +24,9 @@ pub(super) struct Account {
     pub quarantined: bool,
     pub time: Duration,
     background: u64,
-    players: u64,
+    /// For players' requests, and apart from that for the other calls that they cause, so that
+    /// many who keep a mod busy cannot starve its guards.
+    players: [u64; 2],
     by_player: FxHashMap<PlayerId, u64>,
     cooling: FxHashMap<PlayerId, Duration>,
     strikes: Vec<(Duration, Option<PlayerId>)>,
@@ -57,7 +59,7 @@ impl Account {
             quarantined: false,
             time: Duration::ZERO,
             background: 0,
-            players: 0,
+            players: [0; 2],
             by_player: FxHashMap::default(),
             cooling: FxHashMap::default(),
             strikes: Vec::new(),
@@ -67,7 +69,7 @@ impl Account {
 
     pub fn begin_tick(&mut self, budget: &Budget, now: Duration) {
         self.background = self.background.saturating_sub(budget.fuel_per_tick);
-        self.players = self.players.saturating_sub(budget.fuel_per_tick);
+        self.players = self.players.map(|debt| debt.saturating_sub(budget.fuel_per_tick));
         self.by_player.retain(|_, debt| {
             *debt = debt.saturating_sub(budget.fuel_per_tick / PLAYER_SHARE);
             *debt > 0
@@ -92,7 +94,7 @@ impl Account {
             _ if self.quarantined => return Err(Stop::Quarantined),
             None => self.background >= budget.fuel_per_tick,
             Some(player) => {
-                self.players >= budget.fuel_per_tick
+                self.players[usize::from(request)] >= budget.fuel_per_tick
                     || self
                         .by_player
                         .get(&player)
@@ -104,9 +106,9 @@ impl Account {
     }
 
     #[inline]
-    pub fn charge(&mut self, cause: Option<PlayerId>, fuel: u64) {
+    pub fn charge(&mut self, cause: Option<PlayerId>, request: bool, fuel: u64) {
         let Some(player) = cause else { return self.background += fuel };
-        self.players += fuel;
+        self.players[usize::from(request)] += fuel;
         *self.by_player.entry(player).or_default() += fuel;
     }
 

@@ -257,7 +257,8 @@ impl Caller {
             self.accounts[index].time += read() - began;
         }
         if sandboxed {
-            self.accounts[index].charge(cause, fuel);
+            let request = self.is_request(handler);
+            self.accounts[index].charge(cause, request, fuel);
         }
         result.map_err(|failure| match failure {
             Failure::Reject(reject) => Stop::Refused(clipped(reject)),

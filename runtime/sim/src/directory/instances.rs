@@ -254,7 +254,7 @@ impl Directory {
     /// Hands a post to an instance, which is opened if need be.
     pub(super) fn post_to_instance(&mut self, name: InstanceName, post: Post) {
         match self.open(name) {
-            Ok(id) if self.places[&id].waiting.len() < crate::limits::MAX_WAITING_POSTS => {
+            Ok(id) if post.may_join(self.places[&id].waiting.len()) => {
                 self.order_when_open(id, Order::Deliver(None, post));
             }
             _ => {}

@@ -8,7 +8,6 @@ use prost::Message;
 
 use super::{Directory, Effect};
 use crate::instance::unreadable;
-use crate::limits::MAX_WAITING_POSTS;
 use crate::stored::Contents;
 use crate::world::player_entity;
 use crate::{Claimed, ConnectionId, InstanceId, InstanceName, Login, Order, Parcel, Post, SeatId};
@@ -79,7 +78,7 @@ impl Directory {
                 self.turn_away(Some(login.connection), Close::Replaced, Reject::new("replaced"));
             }
             (Some(Stage::Entering(entering)), post) => {
-                if entering.posts.len() < MAX_WAITING_POSTS || matches!(post, Post::Logout(_)) {
+                if post.may_join(entering.posts.len()) {
                     entering.posts.push(post);
                 }
             }
