@@ -26,6 +26,8 @@ pub fn build(folder: &Path) -> Result<PathBuf, BuildError> {
     let mut cargo =
         Command::new(std::env::var_os("CARGO").unwrap_or_else(|| OsString::from("cargo")))
             .args(["rustc", "--lib", "--release", "--crate-type=cdylib", "--target", TARGET])
+            // Inlining the SDK into its callers takes about a fifth off a small call.
+            .args(["--config=profile.release.lto=true", "--config=profile.release.codegen-units=1"])
             .args(["--message-format=json-render-diagnostics", "--manifest-path"])
             .arg(folder.join("Cargo.toml"))
             // The calling program's flags are for its own target.

@@ -192,7 +192,7 @@ impl Host for Tx<'_> {
             }
             let (entity, spawned) =
                 pool.spawn(tx.index, Body::at(at), Looks { kind, ..Looks::default() });
-            tx.journal.undo.push(Undo::Spawned(spawned.into()));
+            tx.journal.undo.push(Undo::Spawned(spawned));
             Ok(entity)
         })
     }

@@ -14,6 +14,9 @@ use crate::InstanceName;
 use crate::program::ContractId;
 use crate::world::{BuiltIn, Override, Record, Spawned, Timer, TimerKey, World};
 
+/// A transaction with more spawns is filling a zone, and the room that it took is not needed again.
+const POPULATING: usize = 4096;
+
 pub(crate) struct Journal {
     pub lineage: Lineage,
     pub effects: Vec<Effect>,
@@ -66,7 +69,7 @@ pub(super) enum Undo {
     Added(u16, u32),
     /// A column, a slot and its row. The value is at the end of [`Journal::old`].
     Removed(u16, u32, u32),
-    Spawned(Box<Spawned>),
+    Spawned(Spawned),
     Record(Box<(Entity, Arc<str>, Option<Record>)>),
     Timer(Box<(TimerKey, Option<Timer>)>),
     Sight(Entity, Entity, Override),
@@ -135,7 +138,7 @@ impl Journal {
                     restore(&mut value);
                     column.restore(row, slot, world.pool.ids()[slot as usize], &value);
                 }
-                Undo::Spawned(spawned) => world.pool.unspawn(*spawned),
+                Undo::Spawned(spawned) => world.pool.unspawn(spawned),
                 Undo::Record(undo) => match (world.pool.owner_slot(undo.0), undo.2) {
                     (Some(slot), Some(record)) => _ = world.records.put(slot, record),
                     (Some(slot), None) => world.records.pop(slot),
@@ -174,7 +177,7 @@ impl Journal {
             (self.lineage.hold, self.lineage.durable) = (world.next_commit, true);
             world.dirty.extend(durable);
         }
-        let hold = self.lineage.hold;
+        let (hold, mut spawns) = (self.lineage.hold, 0);
         for undo in self.undo.drain(..) {
             match undo {
                 Undo::Changed(column, slot)
@@ -188,8 +191,12 @@ impl Journal {
                     world.records.hold(world.pool.owner_slot(undo.0).unwrap_or(0), &undo.1, hold);
                 }
                 Undo::Timer(undo) if hold > world.stored => world.timers.hold(&undo.0, hold),
+                Undo::Spawned(_) => spawns += 1,
                 _ => {}
             }
+        }
+        if spawns > POPULATING {
+            (self.undo, self.old) = Default::default();
         }
         self.old.clear();
     }

@@ -66,8 +66,12 @@ impl Looks {
 }
 
 /// What undoes a spawn: the slot, and its place in the free list if it came from there.
+/// Packed, it is no larger than the journal's other entries.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spawned(u32, Option<u64>);
+#[repr(Rust, packed(4))]
+pub(crate) struct Spawned(u32, u64);
+
+const FRESH: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BuiltIn {
@@ -198,7 +202,7 @@ impl Pool {
         (self.ids[slot as usize], self.looks[slot as usize]) = (entity, looks);
         self.set_spawner(slot, plugin);
         self.grid.insert(slot, Body { position: self.grid.terrain().clamp(body.position), ..body });
-        (entity, Spawned(slot, reused.map(|(_, from)| from)))
+        (entity, Spawned(slot, reused.map_or(FRESH, |(_, from)| from)))
     }
 
     pub fn spawn_player(&mut self, player: Player, body: Body, looks: Looks) -> u32 {
@@ -212,8 +216,8 @@ impl Pool {
     pub fn unspawn(&mut self, Spawned(slot, from): Spawned) {
         self.vacate(slot);
         match from {
-            Some(from) => self.free.push_front((slot, from)),
-            None => self.resize(slot as usize),
+            FRESH => self.resize(slot as usize),
+            from => self.free.push_front((slot, from)),
         }
     }
 
