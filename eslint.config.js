@@ -3,7 +3,7 @@ import globals from "globals";
 import ts from "typescript-eslint";
 
 export default [
-  { ignores: ["target/", "book/book/", "**/dist/", "**/generated/"] },
+  { ignores: ["target/", "book/book/", "**/dist/", "**/generated/", "**/public/"] },
   js.configs.recommended,
   ...ts.configs.recommended,
   { files: ["**/*.js"], languageOptions: { globals: globals.node } },
