@@ -7,4 +7,5 @@ export default [
   js.configs.recommended,
   ...ts.configs.recommended,
   { files: ["**/*.js"], languageOptions: { globals: globals.node } },
+  { files: ["tests/js/browser.test.js"], languageOptions: { globals: { ...globals.browser, freeexile: "readonly" } } },
 ];

@@ -1,4 +1,4 @@
-// A real server on a free loopback port, in a walled field.
+// A real server on a free loopback port, by default in a walled field.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -17,10 +17,10 @@ zones.field = { size = [64, 64], spawn = [20, 20], walls = [{ min = [22, 5], max
 `;
 
 /** Gives the server's URL, and stops it when the test ends. */
-export async function serve(t) {
+export async function serve(t, config = CONFIG) {
   const cwd = mkdtempSync(join(tmpdir(), "freeexile-"));
-  writeFileSync(join(cwd, "field.toml"), CONFIG);
-  const flags = "--dev --listen 127.0.0.1:0 --admin 127.0.0.1:0 --data data --config field.toml";
+  writeFileSync(join(cwd, "field.toml"), config);
+  const flags = "--dev --listen 127.0.0.1:0 --admin 127.0.0.1:0 --data data --config server.toml";
   const child = spawn(BINARY, flags.split(" "), { cwd, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   t.after(async () => {

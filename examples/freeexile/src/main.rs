@@ -1,5 +1,7 @@
 //! The FreeExile reference server.
 
+mod web;
+
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -70,7 +72,7 @@ async fn main() -> ExitCode {
 
 async fn serve(flags: Flags) -> anyhow::Result<()> {
     let command = flags.command;
-    let builder = Server::builder(config(flags)?);
+    let builder = web::serve(Server::builder(config(flags)?));
     if let Some(Command::Check) = command {
         builder.check()?;
         return Ok(writeln!(std::io::stdout(), "no mistakes found")?);

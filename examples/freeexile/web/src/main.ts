@@ -55,5 +55,5 @@ stage.onFrame((seconds) => {
 });
 logIn(client);
 
-// For the browser's console, and for tests, which act through the page and only look through this.
-Object.assign(window, { freeexile: { client, game, stage, targets } });
+// For the browser's console, and for tests.
+Object.assign(window, { freeexile: { client, game, stage, targets, pilot } });
