@@ -19,7 +19,7 @@ zones.field = { size = [64, 64], spawn = [20, 20], walls = [{ min = [22, 5], max
 /** Gives the server's URL, and stops it when the test ends. */
 export async function serve(t, config = CONFIG) {
   const cwd = mkdtempSync(join(tmpdir(), "freeexile-"));
-  writeFileSync(join(cwd, "field.toml"), config);
+  writeFileSync(join(cwd, "server.toml"), config);
   const flags = "--dev --listen 127.0.0.1:0 --admin 127.0.0.1:0 --data data --config server.toml";
   const child = spawn(BINARY, flags.split(" "), { cwd, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
