@@ -35,8 +35,7 @@ pub fn run() -> Result<()> {
             "{entities} | {side} | {theirs:.0} | {ours:.0} | **{ratio:.1}x** | {target}"
         ));
     }
-    let name = if cfg!(target_feature = "avx2") { "grid-x86-64-v3" } else { "grid" };
-    publish(name, "Entities | Side, m | C++ core, µs | FreeExile, µs | Faster by | Target", &rows)
+    publish("grid", "Entities | Side, m | C++ core, µs | FreeExile, µs | Faster by | Target", &rows)
 }
 
 fn ours(entities: u32, side: f32) -> Result<f64> {

@@ -147,6 +147,7 @@ fn the_boss_changes_phase_and_calls_for_help() {
     );
     let ann = game.join("ann");
     game.place(ann, KILN, 92.0, 25.0);
+    assert_eq!(game.me(ann).get::<Energy>().unwrap().max, 50, "what is not set keeps its default");
     let of = |breed: &'static str| {
         move |it: &freeexile_framework::client::Sighting| {
             it.get::<Monster>().is_some_and(|it| it.breed == number(breed))

@@ -12,6 +12,7 @@ pub struct Combat {
     /// Whether players can hurt each other.
     pub(crate) pvp: bool,
     /// What a player is before any bonus.
+    #[serde(with = "Newcomer")]
     pub(crate) player: Bonus,
     pub(crate) energy_per_second: u32,
     /// How long after being hurt a fighter is out of combat.
@@ -31,6 +32,31 @@ pub struct Combat {
     pub(crate) dodge: Dodge,
     pub(crate) skills: BTreeMap<u32, Skill>,
     pub(crate) statuses: BTreeMap<String, Status>,
+}
+
+/// A [`Bonus`] whose missing keys keep a player's defaults, and do not become 0.
+#[derive(Deserialize)]
+#[serde(remote = "Bonus", default = "newcomer")]
+struct Newcomer {
+    max_health: i32,
+    max_energy: i32,
+    damage_percent: i32,
+    armour: i32,
+    critical_percent: i32,
+    speed_percent: i32,
+    recoil_percent: i32,
+    regeneration: i32,
+    resistances: BTreeMap<Element, i32>,
+}
+
+fn newcomer() -> Bonus {
+    Bonus {
+        max_health: 100,
+        max_energy: 50,
+        critical_percent: 5,
+        regeneration: 2,
+        ..Bonus::default()
+    }
 }
 
 #[derive(Deserialize)]
@@ -108,13 +134,7 @@ impl Default for Combat {
     fn default() -> Self {
         Self {
             pvp: false,
-            player: Bonus {
-                max_health: 100,
-                max_energy: 50,
-                critical_percent: 5,
-                regeneration: 2,
-                ..Bonus::default()
-            },
+            player: newcomer(),
             energy_per_second: 6,
             calm: Duration::from_secs(4),
             respawn: Duration::from_secs(5),

@@ -76,6 +76,10 @@ export function questBoard(
   board: quest.QuestBoard,
   answered: (board: quest.QuestBoard | undefined) => void,
 ): Child[] {
+  // A reward can open more quests than the reply to its turn-in shows.
+  const change = async (type: typeof quest.AcceptQuestRequest, questId: string): Promise<void> => {
+    if (await game.ask(type, { questId })) answered(await game.ask(quest.AskQuestBoard, {}));
+  };
   const list = (
     quests: quest.QuestProgress[],
     label: string,
@@ -86,7 +90,7 @@ export function questBoard(
       const reward = [`${rewardGold} gold`, `${rewardExperience} experience`, ...stacks].join(
         " · ",
       );
-      const act = button(label, () => game.ask(type, { questId }).then(answered));
+      const act = button(label, () => change(type, questId));
       return row(undefined, title, `${description}\n${reward}`, act);
     });
   return [

@@ -16,7 +16,7 @@ import { Effects } from "./effects.js";
 import { label } from "./label.js";
 
 /** About how many metres the screen's diagonal shows. */
-const DIAGONAL = 52;
+const DIAGONAL = 42;
 
 export class Stage {
   private readonly world = new Container();
@@ -73,7 +73,7 @@ export class Stage {
     world.scale.set(zoom);
     world.position.set(width / 2 - me.x * M * zoom, height / 2 - me.y * M * zoom);
     for (const entity of game.client.world.entities.values()) {
-      if (distance(entity, me) > DIAGONAL / 2 + 4 || this.targets.isOthersLoot(entity)) {
+      if (distance(entity, me) > DIAGONAL / 2 + 8 || this.targets.isOthersLoot(entity)) {
         this.dismiss(entity);
         continue;
       }
@@ -98,7 +98,7 @@ export class Stage {
     for (const old of this.scenery) old.destroy({ children: true, context: true });
 
     const landmark = ({ x, y }: Point, art: Graphics, name: string, colour: string): Container => {
-      const caption = Object.assign(label(name, colour, 13), { y: 34 });
+      const caption = Object.assign(label(name, colour, 15), { y: 34 });
       return new Container({ x: x * M, y: y * M, zIndex: y * M - 8, children: [art, caption] });
     };
     const [waypoints, portals] = [currentZone?.waypoints ?? [], currentZone?.portals ?? []];
