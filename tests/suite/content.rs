@@ -23,6 +23,14 @@ fn content_saved_with_a_bom_and_crlf_reads_the_same() {
 }
 
 #[test]
+fn lines_that_end_in_a_bare_cr_are_named() {
+    assert_mentions(
+        check(|_, text| text.replace('\n', "\r")).unwrap_err(),
+        &["npcs.toml, line 1", "bare CR"],
+    );
+}
+
+#[test]
 fn every_mistake_is_reported_at_once_with_its_file_line_and_cause() {
     let mistakes = [
         ("monsters.toml", "loot = \"toad\"", "loot = \"frog\"", "frog"),

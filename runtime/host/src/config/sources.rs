@@ -158,7 +158,11 @@ pub(super) fn parse_toml(name: &str, text: &str) -> Result<Dict, ConfigError> {
     // The parser's own message quotes the line, which may hold a secret.
     Toml::from_str(text).map_err(|error| {
         let line = line_at(text, error.span().unwrap_or_default().start);
-        ConfigError(format!("{name}, line {line}: {}", error.message().replace('\n', ": ")))
+        let why = match error.message() {
+            "" => "it has a control character, or lines that end in a bare CR",
+            why => why,
+        };
+        ConfigError(format!("{name}, line {line}: {}", why.replace('\n', ": ")))
     })
 }
 
