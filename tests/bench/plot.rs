@@ -28,7 +28,8 @@ pub fn cpu_against_players(all: &[Series]) -> anyhow::Result<String> {
         .fold((0.0, 100.0), |most: (f64, f64), it| (most.0.max(it.0), most.1.max(it.1)));
     let mut chart = ChartBuilder::on(&canvas);
     chart.margin(16).x_label_area_size(44).y_label_area_size(56);
-    let mut chart = chart.build_cartesian_2d(0.0..most.0 * 1.02, 0.0..most.1 * 1.02)?;
+    // The room on the right is the legend's.
+    let mut chart = chart.build_cartesian_2d(0.0..most.0 * 1.6, 0.0..most.1 * 1.02)?;
     let (whole, font) = (|value: &f64| format!("{value:.0}"), ("sans-serif", 17));
     let mut mesh = chart.configure_mesh();
     mesh.x_desc("Players").y_desc("Percent of one core").label_style(font).max_light_lines(0);
