@@ -100,6 +100,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Table<T> {
     }
 }
 
+/// The default of a count, for `#[serde(default = "one")]`.
+pub fn one() -> u32 {
+    1
+}
+
 /// Refuses each of a list's map objects that has the name of an earlier one, or none.
 pub fn check_names<'a, P: Plugin>(
     reg: &mut Registry<P>,

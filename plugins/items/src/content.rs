@@ -1,7 +1,7 @@
 //! `items.toml`.
 
 use freeexile_proto::components::number;
-use freeexile_proto::content::{Bonus, Table};
+use freeexile_proto::content::{Bonus, Table, one};
 use freeexile_proto::items::{self, ItemCatalogue, Shop, Slot};
 use freeexile_sdk::duration;
 use freeexile_sdk::prelude::*;
@@ -76,10 +76,6 @@ pub(crate) struct Recipe {
     pub needs: BTreeMap<String, u32>,
     #[serde(default)]
     pub gold: u32,
-}
-
-fn one() -> u32 {
-    1
 }
 
 fn just_one() -> [u32; 2] {

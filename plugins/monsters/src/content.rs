@@ -1,6 +1,6 @@
 //! `monsters.toml`, and the maps' `monsters.spawners`.
 
-use freeexile_proto::content::{Bonus, Element, Table};
+use freeexile_proto::content::{Bonus, Element, Table, one};
 use freeexile_sdk::duration;
 use freeexile_sdk::prelude::*;
 use serde::Deserialize;
@@ -77,10 +77,6 @@ pub(crate) struct Spawner {
     /// How long after a death it is made good. The default is never.
     #[serde(default, with = "duration")]
     pub respawn: Duration,
-}
-
-fn one() -> u32 {
-    1
 }
 
 impl Breed {

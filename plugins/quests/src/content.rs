@@ -1,6 +1,6 @@
 //! `quests.toml`.
 
-use freeexile_proto::content::unreachable;
+use freeexile_proto::content::{one, unreachable};
 use freeexile_proto::items::ChangeInventory;
 use freeexile_proto::quest::{Counts, QuestObjective, QuestProgress};
 use freeexile_sdk::prelude::*;
@@ -52,10 +52,6 @@ pub(crate) enum Goal {
     Collect,
     Talk,
     Reach,
-}
-
-fn one() -> u32 {
-    1
 }
 
 impl Quest {

@@ -240,8 +240,9 @@ impl Caller {
         let (handler, cause, now) = (call.0, self.journal.lineage.cause, self.tick.now);
         let (index, sandboxed) =
             (usize::from(handler.plugin), self.program.plugin(handler.plugin).sandboxed);
+        let request = sandboxed && self.is_request(handler);
         if sandboxed {
-            let (request, budget) = (self.is_request(handler), &self.program.plugins[index].budget);
+            let budget = &self.program.plugins[index].budget;
             let admitted = self.accounts[index].admit(budget, cause, request);
             if matches!(admitted, Err(Stop::Busy))
                 && cause.is_none()
@@ -257,7 +258,6 @@ impl Caller {
             self.accounts[index].time += read() - began;
         }
         if sandboxed {
-            let request = self.is_request(handler);
             self.accounts[index].charge(cause, request, fuel);
         }
         result.map_err(|failure| match failure {
