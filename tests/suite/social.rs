@@ -1,5 +1,7 @@
 //! Chat and parties.
 
+use freeexile_framework::testing::assert_parity;
+
 use crate::support::campaign::*;
 use crate::support::*;
 
@@ -36,12 +38,16 @@ fn the_censor_catches_disguises_and_leaves_innocent_words_and_vietnamese_alone()
 
 #[test]
 fn each_channel_reaches_its_own_listeners_but_for_those_who_block() {
-    let mut game = staged("plugins.chat.burst = 100");
+    let crates = ["plugins/chat", "plugins/party"].map(|folder| root().join(folder));
+    assert_parity(campaign("plugins.chat.burst = 100").plugin::<Kit>(), &crates, try_each_channel);
+}
+
+fn try_each_channel(game: &mut Harness) {
     let all = ["ann", "near", "far", "away", "friend"].map(|name| game.join(name));
     let [ann, _, far, away, friend] = all;
     game.place(far, SANCTUARY, 2.0, 2.0);
     [away, friend].into_iter().for_each(|who| game.place(who, DUNES, 10.0, 40.0));
-    form_party(&mut game, ann, friend);
+    form_party(game, ann, friend);
     let (player_id, recipient_player_id) = (game.player(ann).id.0, game.player(away).id.0);
     for blocked in [false, true] {
         for who in &all[1..] {
@@ -57,7 +63,7 @@ fn each_channel_reaches_its_own_listeners_but_for_those_who_block() {
             game.tell(ann, SendChatRequest { recipient_player_id, ..say(channel, "hello") })
                 .unwrap();
             game.run(seconds(0.2));
-            let heard = all.map(|who| read(&mut game, who).len());
+            let heard = all.map(|who| read(game, who).len());
             assert_eq!(heard[1..], if blocked { [0; 4] } else { listeners }, "{channel:?}");
         }
     }
