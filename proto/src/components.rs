@@ -46,6 +46,25 @@ component! {
         pub ticks: u16,
     }
 
+    /// What a player may claim beyond walking. A speed is so many times their own, and holds while
+    /// they are off the ground and no higher than its height.
+    pub struct Reach: "freeexile.movement.Reach", Owner {
+        /// Anywhere.
+        pub air_speed: f32,
+        /// In metres.
+        pub air_height: f32,
+        /// Beside a wall.
+        pub wall_speed: f32,
+        /// In metres.
+        pub wall_height: f32,
+    }
+
+    /// Whom a player is playing as.
+    pub struct Spirit: "freeexile.spirits.Spirit", Viewers {
+        /// Its template id.
+        pub template: u32,
+    }
+
     /// What skills cost, and which weapon set is in hand.
     pub struct Energy: "freeexile.combat.Energy", Owner {
         /// What is left.

@@ -56,12 +56,9 @@ pub fn run() -> Result<()> {
     let head = "Plugins | CPU a tick, ms | Against compiled in | Hz | p99 tick, ms | Bytes/s per client | Hits dealt/s | Stored pickups/s | Lines said/s | Memory, MiB";
     publish("fight", head, &rows.collect::<Vec<_>>())?;
 
-    let timed =
-        forms.iter().map(|(_, keys)| measure(&[keys, &["SERVER__TIME_PLUGINS=true"][..]].concat()));
-    let timed = timed.collect::<Result<Vec<_>>>()?;
     let rows = PLUGINS.map(|name| {
         let [native, wasm] =
-            [0, 1].map(|form| timed[form].plugin_micros.get(name).copied().unwrap_or(0.0));
+            [0, 1].map(|form| medians[form].plugin_micros.get(name).copied().unwrap_or(0.0));
         format!("{name} | {native:.0} | {wasm:.0}")
     });
     publish("plugins", "Plugin | Compiled in, µs a tick | As a mod, µs a tick", &rows)

@@ -73,6 +73,7 @@ fn sandboxed(folder: &str) -> Result<Loaded> {
         .compile(&build_mod(root().join(folder)))?
         .configure("{}", limits)?;
     Ok(Loaded {
+        source: Default::default(),
         module,
         sandbox: Some(Sandbox { grants: vec!["*".into()], required: true, budget }),
     })

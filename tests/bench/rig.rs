@@ -31,7 +31,7 @@ pub struct Lane {
 pub fn native<P: Plugin + serde::de::DeserializeOwned>(
     settings: serde_json::Value,
 ) -> Result<Loaded> {
-    Ok(Loaded { module: (Entry::of::<P>().configure)(&settings.to_string())?, sandbox: None })
+    Ok((Entry::of::<P>().configure)(&settings.to_string())?.into())
 }
 
 impl Rig {

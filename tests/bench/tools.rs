@@ -108,6 +108,8 @@ impl Drop for Running {
 pub struct Reference {
     process: Running,
     pub url: String,
+    pub tcp_url: String,
+    pub rpc_url: String,
     admin: String,
     pub folder: tempfile::TempDir,
 }
@@ -120,7 +122,7 @@ pub struct Measured {
     pub p99_tick_ms: f64,
     pub longest_tick_ms: f64,
     pub rss_mib: f64,
-    /// Each plugin's share of a tick, if they are timed.
+    /// Each plugin's share of a tick.
     pub plugin_micros: BTreeMap<String, f64>,
     /// What `freeexile load` reported.
     pub bots: Value,
@@ -135,8 +137,9 @@ impl Reference {
         command.current_dir(&folder).args([
             "--listen",
             "127.0.0.1:0",
-            "--admin",
-            "127.0.0.1:0",
+            "--admin=127.0.0.1:0",
+            "--tcp=127.0.0.1:0",
+            "--rpc=127.0.0.1:0",
             "--config",
         ]);
         command.arg(root().join("examples/freeexile").join(config));
@@ -145,6 +148,7 @@ impl Reference {
                 .filter_map(|key| key.split_once('='))
                 .map(|(key, value)| (format!("FREEEXILE_{key}"), value)),
         );
+        command.env("FREEEXILE_ADMIN__TOKEN", "bench");
         let mut process = Running(command.stdout(Stdio::piped()).spawn()?);
         let mut lines = BufReader::new(process.0.stdout.take().context("it has no output")?)
             .lines()
@@ -154,17 +158,22 @@ impl Reference {
                 .find_map(|line| Some(line.split_once(text)?.1.to_owned()))
                 .context("the server did not start")
         };
-        let (admin, url) = (after("http://")?, after("listening on ")?);
+        let (admin, tcp_url, rpc_url, url) = (
+            after("http://")?,
+            after("gateway is on ")?,
+            after("RPC is on ")?,
+            after("listening on ")?,
+        );
         std::thread::spawn(move || {
             lines.filter(|line| line.contains("ERROR")).for_each(|line| eprintln!("{line}"))
         });
-        Ok(Self { process, url, admin, folder })
+        Ok(Self { process, url, tcp_url, rpc_url, admin, folder })
     }
 
     pub fn stats(&self) -> Result<Stats> {
         let (mut stream, mut response) =
             (std::net::TcpStream::connect(&self.admin)?, String::new());
-        stream.write_all(b"GET /stats HTTP/1.0\r\n\r\n")?;
+        stream.write_all(b"GET /api/stats HTTP/1.0\r\nAuthorization: Bearer bench\r\n\r\n")?;
         stream.read_to_string(&mut response)?;
         Ok(serde_json::from_str(response.split_once("\r\n\r\n").context("no body")?.1)?)
     }
@@ -230,16 +239,18 @@ impl Reference {
         bots.0.stdout.take().context("it has no output")?.read_to_string(&mut report)?;
         ensure!(bots.0.wait()?.success(), "the bots failed: {report}");
 
-        let earlier =
-            |micros| before.tick_micros.iter().find(|it| it.0 == micros).map_or(0, |it| it.1);
-        let times = after.tick_micros.iter().flat_map(|&(micros, count)| {
+        let (earlier, later) = (&before.shards[0].tick_micros, &after.shards[0].tick_micros);
+        let earlier = |micros| earlier.iter().find(|it| it.0 == micros).map_or(0, |it| it.1);
+        let times = later.iter().flat_map(|&(micros, count)| {
             vec![micros as f64 / 1000.0; (count - earlier(micros)) as usize]
         });
         let (times, ticks): (Vec<_>, _) = (times.collect(), (after.ticks - before.ticks) as f64);
-        let spent = after.plugin_nanos.iter().map(|(name, nanos)| {
+        let spent = after.plugins.iter().map(|(name, it)| {
             (
                 name.clone(),
-                (nanos - before.plugin_nanos.get(name).unwrap_or(&0)) as f64 / 1000.0 / ticks,
+                (it.nanos - before.plugins.get(name).map_or(0, |it| it.nanos)) as f64
+                    / 1000.0
+                    / ticks,
             )
         });
         Ok(Measured {

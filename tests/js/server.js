@@ -20,7 +20,7 @@ zones.field = { size = [64, 64], spawn = [20, 20], walls = [{ min = [22, 5], max
 export async function serve(t, config = CONFIG) {
   const cwd = mkdtempSync(join(tmpdir(), "freeexile-"));
   writeFileSync(join(cwd, "server.toml"), config);
-  const flags = "--dev --listen 127.0.0.1:0 --admin 127.0.0.1:0 --data data --config server.toml";
+  const flags = "--dev --listen 127.0.0.1:0 --tcp 127.0.0.1:0 --rpc 127.0.0.1:0 --admin 127.0.0.1:0 --data data --config server.toml";
   const child = spawn(BINARY, flags.split(" "), { cwd, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   t.after(async () => {

@@ -92,7 +92,7 @@ fn two_servers_share_a_process_and_one_starts_again_on_the_same_port_and_folder(
 #[test]
 fn a_program_can_step_the_simulation_in_its_own_loop() {
     // ANCHOR: own_loop
-    let kit = Loaded { module: Entry::ready(Kit::default()), sandbox: None };
+    let kit = Loaded::from(Entry::ready(Kit::default()));
     let program = Arc::new(Program::link(Default::default(), BTreeMap::new(), &[kit]).unwrap());
     let (mut shard, mut directory) =
         (Shard::new(program.clone()), Directory::new(program, 1, 7, 1, Duration::ZERO));

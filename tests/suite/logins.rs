@@ -248,7 +248,7 @@ fn twenty_logins_while_the_load_is_held_leave_one_connection_and_one_entity() {
     game.run(seconds(0.5));
     let closes: Vec<_> = mocks.iter().map(|&mock| game[mock].closed()).collect();
     assert_eq!(closes, [vec![Some(Close::Replaced); 19], vec![None]].concat());
-    assert_eq!((game.stats().entities.iter().sum(), game.gold(mocks[19])), (1, 0));
+    assert_eq!((game.stats().entities(), game.gold(mocks[19])), (1, 0));
 }
 
 #[test]

@@ -115,7 +115,7 @@ fn a_zone_holds_more_than_100_000_moving_entities() {
     let mut game = Harness::builder(toml).plugin::<freeexile_wander::Wander>().harness().unwrap();
     let ann = game.join("ann");
     game.tick();
-    assert_eq!(game.stats().entities, [150_001]);
+    assert_eq!(game.stats().entities(), 150_001);
     let seen = game[ann].view().entities();
     assert!(
         seen.len() > 80 && seen[1..].iter().all(|it| (it.velocity.length() - 5.0).abs() < 0.02),

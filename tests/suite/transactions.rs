@@ -32,7 +32,7 @@ pub fn aftermath(mut game: Harness, first: Vec<Op>) -> (Result<Vec<i64>, String>
         .unwrap()
         .map(|did| did.results)
         .map_err(|reject| reject.code.into());
-    game.record();
+    game.transcribe();
     game.run(seconds(1.5));
     game.act(ann, [Gold(0), ReadNote(true), Roll(true), Spawn(at(125.0, 125.0)), Near(64.0)])
         .unwrap();
@@ -205,7 +205,7 @@ fn instances_that_are_saved_and_restored_at_every_tick_give_identical_outputs() 
             .plugin::<freeexile_movement::Movement>()
             .harness()
             .unwrap();
-        game.record();
+        game.transcribe();
         let (ann, bob) = (game.join("ann"), game.join_with("bob", Stream::Full));
         for tick in 0..90 {
             match tick {

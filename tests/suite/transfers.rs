@@ -128,10 +128,7 @@ fn a_login_or_a_drop_at_any_point_of_a_transfer_leaves_one_player() {
         }
         let new = game.join("ann");
         game.run(seconds(0.5));
-        assert_eq!(
-            (game[new].entity(), game.stats().entities.iter().sum()),
-            (game[old].entity(), 1)
-        );
+        assert_eq!((game[new].entity(), game.stats().entities()), (game[old].entity(), 1));
         assert_eq!(game.gold(new) == 1, game.zone_of(new) == "cave");
         assert!(game[old].closed().is_some());
     }
@@ -192,8 +189,10 @@ fn a_system_can_attempt_a_transfer() {
 #[test]
 fn a_client_that_asks_is_told_each_zone_s_walls() {
     let mut game = game("zones.world.walls = [{ min = [1, 2], max = [3, 4] }]");
-    let (ann, bob) =
-        (game.join_with("ann", Wants { stream: Stream::Compact, terrain: true }), game.join("bob"));
+    let (ann, bob) = (
+        game.join_with("ann", Wants { terrain: true, ..Stream::Compact.into() }),
+        game.join("bob"),
+    );
     game.act(ann, [trip("cave", "")]).unwrap();
     game.run(seconds(0.2));
     let told: Vec<_> = game[ann]

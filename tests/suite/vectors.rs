@@ -11,9 +11,13 @@ use crate::support::*;
 fn check(file: &str, about: &str, cases: &[Value]) {
     let lines: Vec<_> = cases.iter().map(Value::to_string).collect();
     let text = format!("{{\"about\":{about:?},\n\"cases\":[\n{}\n]}}\n", lines.join(",\n"));
+    check_text(file, &text);
+}
+
+pub fn check_text(file: &str, text: &str) {
     let path = root().join("proto/vectors").join(file);
     if std::env::var_os("UPDATE_VECTORS").is_some() {
-        std::fs::write(&path, &text).unwrap();
+        std::fs::write(&path, text).unwrap();
     }
     assert!(
         std::fs::read_to_string(&path).unwrap().lines().eq(text.lines()),

@@ -154,7 +154,7 @@ fn what_spawns_fights_and_dies_out_of_sight_is_in_nothing_that_a_client_receives
             let mut game = game("");
             let (ann, bob) = (game.join_with("ann", stream), game.join_with("bob", Stream::None));
             game.act(bob, [Teleport(at(5.0, 5.0))]).unwrap();
-            game.record();
+            game.transcribe();
             let beast = game
                 .act(bob, fights.then(|| Spawn(at(6.0, 6.0))))
                 .unwrap()

@@ -210,6 +210,7 @@ fn describe(
         Role::Performs => ("performs", None),
         Role::Posts => ("posts", None),
         Role::Receives => ("receives", None),
+        Role::Command => ("has the command", None),
         Role::Job => ("has the job", None),
         Role::Spawns => return Some(("spawns", "entities".into())),
         Role::Sight => return Some(("changes", "who sees whom".into())),

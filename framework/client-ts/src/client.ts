@@ -66,7 +66,7 @@ export class Client extends Emitter<ClientEvents> {
     this.clock = options.clock ?? systemClock;
     this.connection = new Connection(options, this.clock, {
       changed: (state, cause) => this.changed(state, cause),
-      loggedIn: (result) => this.loggedIn(result),
+      loggedIn: (result, unseen) => this.loggedIn(result, unseen),
       received: (packet) => this.received(packet),
       refused: (error) => this.emit("refused", error),
     });
@@ -179,12 +179,13 @@ export class Client extends Emitter<ClientEvents> {
     this.emit("state", state, cause);
   }
 
-  private loggedIn(result: AuthResult): void {
+  private loggedIn(result: AuthResult, unseen: boolean): void {
     const full = this.options.sync === "full";
     this.session = result;
     this.reader = full ? new FullReader(result.entityId) : new CompactReader(result.tickRate);
     this.scene.catalogue.replace(result.components);
-    this.emit("login", result);
+    if (unseen) this.prediction.reset();
+    else this.emit("login", result);
   }
 
   private received({ opcode, payload }: Packet): void {

@@ -62,6 +62,7 @@ export interface Credentials {
   token: string;
   sync: string;
   terrain: boolean;
+  follows: boolean;
 }
 
 type Row = [no: number, name: string, type: Field["type"], rule?: Field["rule"]];
@@ -159,9 +160,16 @@ const LoggedIn = routed<AuthResult>(
   ),
 );
 
+export const Redirect = routed<{ url: string; ticket: string }>(
+  `${AUTH}Redirect`,
+  0x000c,
+  table([1, "url", "string"], [2, "ticket", "string"]),
+);
+
 const WANTS: Row[] = [
   [2, "sync", "string"],
   [4, "terrain", "bool"],
+  [7, "follows", "bool"],
 ];
 const WITH_TOKEN = table([1, "token", "string"], ...WANTS);
 

@@ -13,34 +13,63 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The address picks the dialect: `ws://` and `wss://` are WebSocket, `tcp://` and `tcps://` the
+//! native gateway, `rpc://` and `rpcs://` RPC, and `ws://HOST/api/v1/ws?token=…` the envelope.
 
+mod absorb;
+mod codec;
+mod link;
 mod net;
 mod view;
 
 use std::collections::VecDeque;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{Read, Write};
 
 use bytes::Bytes;
-use freeexile_proto::auth::{Auth, AuthGuest, AuthResult, AuthSimulator};
-use freeexile_proto::network::{self, ComponentLayouts, WorldStateSync};
-use freeexile_sdk::{Entity, Message, Reject};
-use freeexile_wire::compact;
+use freeexile_proto::auth::{Attestation, Auth, AuthGuest, AuthResult, AuthSimulator, LoginGame};
+use freeexile_proto::network::{self, PingMessage, Probe};
+use freeexile_sdk::{Entity, Message, Reject, Reply};
 use prost::Message as _;
-use tungstenite::WebSocket;
-use tungstenite::protocol::{Role, WebSocketConfig};
 
-pub use freeexile_wire::{Close, Credential, Stream, Wants};
+use codec::Codec;
+pub use freeexile_wire::{Close, Credential, Dialect, Stream, Wants};
+use link::Link;
 pub use net::{Net, Options};
 pub use view::{Sighting, View};
 
-/// One connection. Nothing on it waits but the methods of `Client<Net>` that say so.
+/// One connection. Nothing on it waits but the methods of `Client<Net>` that say so, and following
+/// a redirect to another node of a cluster.
 pub struct Client<S = Net> {
-    socket: WebSocket<S>,
     /// What has come and not been taken, in order. State is not kept here, but in the view.
     pub inbox: VecDeque<Incoming>,
+    /// Set this to take the steps of the loading sequence yourself. Otherwise they are taken at
+    /// once, and what is sent meanwhile waits for the end.
+    pub loads_by_hand: bool,
+    /// What the next login proves itself with, for a server that requires App Attest.
+    pub attestation: Option<Attestation>,
+    link: Link<S>,
+    codec: Codec,
     view: View,
+    wants: Wants,
     login: Option<AuthResult>,
+    logging_in: bool,
+    /// The pair that names the scene being loaded.
+    scene: Option<Bytes>,
+    postponed: VecDeque<Outgoing>,
+    /// Requests to make again after a redirect.
+    unanswered: VecDeque<Outgoing>,
+    redial: Option<Redial<S>>,
+    hops: u32,
     closed: Option<Close>,
+}
+
+type Redial<S> = Box<dyn FnMut(&str) -> Result<Link<S>, Error> + Send>;
+
+struct Outgoing {
+    opcode: u16,
+    reply: Option<u16>,
+    payload: Vec<u8>,
 }
 
 /// A message from the server.
@@ -48,14 +77,14 @@ pub struct Client<S = Net> {
 pub enum Incoming {
     /// An opcode and its payload.
     Binary(u16, Bytes),
-    /// A text frame.
+    /// JSON, where the envelope has no message of its type or the dialect is another.
     Json(serde_json::Value),
 }
 
 /// Why a client could not do something.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The server could not be reached, or did not accept a WebSocket.
+    /// The server could not be reached, or did not finish the handshake.
     #[error("cannot connect: {0}")]
     Connect(String),
     /// The server refused a login or request.
@@ -74,37 +103,84 @@ pub enum Error {
 
 impl<S: Read + Write> Client<S> {
     /// A client on a non-blocking stream that needs no handshake.
-    pub fn over(stream: S) -> Self {
-        Self::new(WebSocket::from_raw_socket(stream, Role::Client, Some(config())))
+    pub fn over(stream: S, dialect: Dialect) -> Self {
+        Self::new(Link::over(stream, dialect), dialect)
     }
 
-    fn new(socket: WebSocket<S>) -> Self {
-        Self { socket, inbox: VecDeque::new(), view: View::default(), login: None, closed: None }
+    fn new(link: Link<S>, dialect: Dialect) -> Self {
+        let (inbox, view, wants, postponed, unanswered, hops) = Default::default();
+        let (attestation, login, scene, redial, closed) = Default::default();
+        Self {
+            inbox,
+            loads_by_hand: false,
+            attestation,
+            link,
+            codec: Codec::new(dialect),
+            view,
+            wants,
+            login,
+            logging_in: false,
+            scene,
+            postponed,
+            unanswered,
+            redial,
+            hops,
+            closed,
+        }
     }
 
-    /// Asks to log in. The answer comes to [`Self::login_result`].
+    /// Asks to log in. The answer comes to [`Self::login_result`]. An envelope's address has
+    /// logged it in already.
     pub fn send_login(
         &mut self,
         credential: Credential,
         wants: impl Into<Wants>,
     ) -> Result<(), Error> {
-        let Wants { stream, terrain } = wants.into();
-        let (sync, events) = (stream.word().to_owned(), String::new());
-        match credential {
-            Credential::Token(token) => self.send(&Auth { token, sync, events, terrain }),
-            Credential::Guest => self.send(&AuthGuest { sync, events, terrain }),
-            Credential::Simulator(token) => {
-                self.send(&AuthSimulator { token, sync, events, terrain })
+        self.wants = wants.into();
+        let Wants { stream, terrain, loading, .. } = self.wants;
+        let (opcode, token) = match credential {
+            Credential::Guest => (AuthGuest::OPCODE, String::new()),
+            Credential::Token(token) | Credential::Simulator(token)
+                if self.dialect() == Dialect::Rpc =>
+            {
+                (LoginGame::OPCODE, token)
             }
-        }
+            Credential::Token(token) => (Auth::OPCODE, token),
+            Credential::Simulator(token) => (AuthSimulator::OPCODE, token),
+            Credential::Telegram(_) => {
+                return Err(Error::Connect("initData goes in the envelope's address".into()));
+            }
+        };
+        // Every login's fields are among those of `Auth`, under the same numbers.
+        let (attestation, follows) = (self.attestation.take(), self.redial.is_some());
+        let login = Auth {
+            token,
+            sync: stream.word().into(),
+            events: String::new(),
+            terrain,
+            loading,
+            attestation,
+            follows,
+        };
+        self.logging_in = true;
+        self.write(opcode, &login.encode_to_vec(), true)
     }
 
-    /// Sends a message.
+    /// Sends a message. The envelope then also knows those that are declared beside it.
     pub fn send<M: Message>(&mut self, message: &M) -> Result<(), Error> {
-        let mut frame = Vec::with_capacity(2 + message.encoded_len());
-        frame.extend(M::OPCODE.to_be_bytes());
-        message.encode_raw(&mut frame);
-        self.send_frame(tungstenite::Message::binary(frame))
+        self.codec.learn::<M>();
+        // The server times a link along with its pings, by what the dialect has for that.
+        if M::OPCODE == PingMessage::OPCODE
+            && !self.dialect().is_websocket()
+            && self.login.is_some()
+        {
+            self.write(Probe::OPCODE, &[], false)?;
+        }
+        self.submit(Outgoing {
+            opcode: M::OPCODE,
+            reply: M::Reply::REPLY_OPCODE,
+            payload: message.encode_to_vec(),
+        })
     }
 
     /// Sends a JSON message, which is answered in JSON.
@@ -112,14 +188,13 @@ impl<S: Read + Write> Client<S> {
         self.send_frame(tungstenite::Message::text(message.to_string()))
     }
 
-    /// Sends any WebSocket frame.
+    /// Sends any WebSocket frame. On TCP, that is its data behind a length.
     pub fn send_frame(&mut self, frame: tungstenite::Message) -> Result<(), Error> {
-        match self.socket.send(frame) {
-            // It is queued, and goes with the next poll.
-            Err(error) if !would_block(&error) => {
-                Err(Error::Closed(self.closed.unwrap_or(Close::Lost)))
-            }
-            _ => Ok(()),
+        // What the stream has no room for is queued, and goes with the next poll.
+        if self.link.send(frame) {
+            Ok(())
+        } else {
+            Err(Error::Closed(self.closed.unwrap_or(Close::Lost)))
         }
     }
 
@@ -130,36 +205,47 @@ impl<S: Read + Write> Client<S> {
 
     /// Reads all that has come, and shows `watch` each message first, state included.
     pub fn poll_with(&mut self, mut watch: impl FnMut(&Incoming)) -> Result<(), Error> {
-        let _ = self.socket.flush();
+        self.link.flush();
         while self.closed.is_none() {
-            let incoming = match self.socket.read() {
-                Ok(tungstenite::Message::Binary(frame)) => Incoming::Binary(
-                    u16::from_be_bytes(*frame.first_chunk().ok_or(Error::Corrupt)?),
-                    frame.slice(2..),
-                ),
-                Ok(tungstenite::Message::Text(text)) => {
-                    Incoming::Json(text.parse().map_err(|_| Error::Corrupt)?)
+            match self.link.next() {
+                Ok(Some(frame)) => {
+                    let incoming = self
+                        .codec
+                        .decode(frame, self.unanswered.front().map_or(0, |it| it.opcode))
+                        .ok_or(Error::Corrupt)?;
+                    watch(&incoming);
+                    self.absorb(incoming)?;
                 }
-                Ok(tungstenite::Message::Close(frame)) => {
-                    self.closed = Some(
-                        frame
-                            .and_then(|it| Close::from_code(it.code.into()))
-                            .unwrap_or(Close::Goodbye),
-                    );
-                    let _ = self.socket.flush();
-                    continue;
-                }
-                Ok(_) => continue,
-                Err(error) if would_block(&error) => break,
-                Err(_) => {
-                    self.closed = Some(Close::Lost);
-                    continue;
-                }
-            };
-            watch(&incoming);
-            self.absorb(incoming)?;
+                Ok(None) => break,
+                Err(why) => self.closed = Some(why),
+            }
         }
+        self.send_postponed();
         Ok(())
+    }
+
+    fn submit(&mut self, message: Outgoing) -> Result<(), Error> {
+        if self.closed.is_none()
+            && (self.scene.is_some()
+                || self.logging_in && self.hops > 0
+                || !self.postponed.is_empty())
+        {
+            self.postponed.push_back(message);
+            return Ok(());
+        }
+        let written = self.write(message.opcode, &message.payload, message.reply.is_some());
+        let is_tracked = message.reply.is_some()
+            && (self.redial.is_some() || self.dialect() == Dialect::Envelope);
+        self.unanswered.extend(is_tracked.then_some(message));
+        // A node that has sent a redirect may have gone before that is read.
+        written.or_else(|error| {
+            if self.redial.is_some() && self.closed.is_none() { Ok(()) } else { Err(error) }
+        })
+    }
+
+    fn write(&mut self, opcode: u16, payload: &[u8], has_reply: bool) -> Result<(), Error> {
+        let frame = self.codec.encode(opcode, payload, has_reply)?;
+        self.send_frame(frame)
     }
 
     /// Takes every message of one type out of the inbox.
@@ -213,28 +299,19 @@ impl<S: Read + Write> Client<S> {
         self.closed
     }
 
-    /// The stream under the WebSocket.
-    pub fn stream(&mut self) -> &mut S {
-        self.socket.get_mut()
+    /// What it speaks.
+    pub fn dialect(&self) -> Dialect {
+        self.codec.dialect
     }
 
-    fn absorb(&mut self, incoming: Incoming) -> Result<(), Error> {
-        match incoming {
-            Incoming::Binary(WorldStateSync::OPCODE, payload) => self.view.apply_full(&payload)?,
-            Incoming::Binary(compact::OPCODE, payload) => self.view.apply_compact(&payload)?,
-            Incoming::Binary(ComponentLayouts::OPCODE, payload) => {
-                self.view.layouts =
-                    ComponentLayouts::decode(payload).map_err(|_| Error::Corrupt)?.components;
-            }
-            Incoming::Binary(AuthResult::OPCODE, payload) if self.login.is_none() => {
-                let result =
-                    self.login.insert(AuthResult::decode(payload).map_err(|_| Error::Corrupt)?);
-                (self.view.layouts, self.view.tick_rate) =
-                    (result.components.clone(), result.tick_rate);
-            }
-            incoming => self.inbox.push_back(incoming),
-        }
-        Ok(())
+    /// How many redirects it has followed. Each gives it another stream.
+    pub fn hops(&self) -> u32 {
+        self.hops
+    }
+
+    /// The stream under the framing.
+    pub fn stream(&mut self) -> &mut S {
+        self.link.stream()
     }
 }
 
@@ -255,13 +332,4 @@ impl Incoming {
             self.decode::<network::Error>().filter(|error| error.opcode == u32::from(M::OPCODE))?;
         Some(Reject::new(error.code).because(error.message))
     }
-}
-
-/// The library's default read buffer is 128 KiB, which it clears for every read.
-fn config() -> WebSocketConfig {
-    WebSocketConfig::default().read_buffer_size(4096).write_buffer_size(0)
-}
-
-fn would_block(error: &tungstenite::Error) -> bool {
-    matches!(error, tungstenite::Error::Io(error) if error.kind() == ErrorKind::WouldBlock)
 }

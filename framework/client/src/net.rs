@@ -12,22 +12,30 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use tungstenite::client::IntoClientRequest;
 use tungstenite::http::{HeaderName, Uri};
 
-use crate::{Client, Credential, Error, Wants};
+use crate::link::{self, Link};
+use crate::{Client, Credential, Dialect, Error, Wants};
 
 /// How to connect.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Headers for the handshake. Each replaces any earlier one of its name.
     pub headers: Vec<(String, String)>,
-    /// PEM certificates to trust for `wss://`, besides the public roots.
+    /// PEM certificates to trust for TLS, besides the public roots.
     pub trusted: Vec<u8>,
     /// How long connecting, and each wait after it, may take.
     pub patience: Duration,
+    /// Whether to follow a redirect to another node of a cluster.
+    pub follows: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { headers: Vec::new(), trusted: Vec::new(), patience: Duration::from_secs(20) }
+        Self {
+            headers: Vec::new(),
+            trusted: Vec::new(),
+            patience: Duration::from_secs(20),
+            follows: true,
+        }
     }
 }
 
@@ -41,27 +49,19 @@ pub struct Net {
 struct Counted(TcpStream, u64);
 
 impl Client {
-    /// Connects to a `ws://` or `wss://` address, and waits for the handshake.
+    /// Connects to an address, and waits for the handshake.
     pub fn connect(url: &str) -> Result<Self, Error> {
         Self::connect_with(url, &Options::default())
     }
 
     /// Like [`Self::connect`], with options.
     pub fn connect_with(url: &str, options: &Options) -> Result<Self, Error> {
-        let connect = || -> Result<Self, Box<dyn std::error::Error>> {
-            let uri: Uri = url.parse()?;
-            let stream = Net::open(&uri, options)?;
-            let mut request = uri.into_client_request()?;
-            for (name, value) in &options.headers {
-                request.headers_mut().insert(name.parse::<HeaderName>()?, value.parse()?);
-            }
-            let handshake =
-                tungstenite::client::client_with_config(request, stream, Some(crate::config()));
-            let (socket, _) = handshake.map_err(|error| error.to_string())?;
-            socket.get_ref().tcp().set_nonblocking(true)?;
-            Ok(Self::new(socket))
-        };
-        connect().map_err(|error| Error::Connect(format!("{url}: {error}")))
+        let (link, dialect) = dial(url, options)?;
+        let (mut client, options) = (Self::new(link, dialect), options.clone());
+        if options.follows && dialect != Dialect::Envelope {
+            client.redial = Some(Box::new(move |url| dial(url, &options).map(|(link, _)| link)));
+        }
+        Ok(client)
     }
 
     /// Logs in, and waits for the result.
@@ -104,6 +104,39 @@ impl Client {
     }
 }
 
+fn dial(url: &str, options: &Options) -> Result<(Link<Net>, Dialect), Error> {
+    let connect = || -> Result<_, Box<dyn std::error::Error>> {
+        let uri: Uri = url.parse()?;
+        let (dialect, secure) = match uri.scheme_str().unwrap_or_default() {
+            scheme @ ("ws" | "wss") if uri.path() == "/api/v1/ws" => (Dialect::Envelope, scheme == "wss"),
+            scheme @ ("ws" | "wss") => (Dialect::WebSocket, scheme == "wss"),
+            scheme @ ("tcp" | "tcps") => (Dialect::Tcp, scheme == "tcps"),
+            scheme @ ("rpc" | "rpcs") => (Dialect::Rpc, scheme == "rpcs"),
+            _ => return Err("the address must start with ws://, tcp:// or rpc://, or wss://, tcps:// or rpcs://".into()),
+        };
+        let mut stream = Net::open(&uri, dialect, secure, options)?;
+        let mut link = if dialect.is_websocket() {
+            let mut request = uri.into_client_request()?;
+            for (name, value) in &options.headers {
+                request.headers_mut().insert(name.parse::<HeaderName>()?, value.parse()?);
+            }
+            let handshake =
+                tungstenite::client::client_with_config(request, stream, Some(link::config()));
+            Link::Web(handshake.map_err(|error| error.to_string())?.0.into())
+        } else {
+            // This finishes any TLS handshake, while the socket still waits.
+            stream.flush()?;
+            Link::over(stream, dialect)
+        };
+        link.stream().tcp().set_nonblocking(true)?;
+        Ok((link, dialect))
+    };
+    // A query may hold a credential.
+    connect().map_err(|error| {
+        Error::Connect(format!("{}: {error}", url.split('?').next().unwrap_or(url)))
+    })
+}
+
 impl Net {
     /// The socket, for an event loop to watch.
     pub fn tcp(&self) -> &TcpStream {
@@ -115,15 +148,21 @@ impl Net {
         self.tcp.1
     }
 
-    fn open(uri: &Uri, options: &Options) -> Result<Self, Box<dyn std::error::Error>> {
-        let (Some(scheme @ ("ws" | "wss")), Some(host)) = (uri.scheme_str(), uri.host()) else {
-            return Err("the address must start with ws:// or wss://".into());
+    fn open(
+        uri: &Uri,
+        dialect: Dialect,
+        secure: bool,
+        options: &Options,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let host = uri.host().ok_or("the address has no host")?.trim_matches(['[', ']']);
+        let usual_port = match dialect {
+            Dialect::Tcp => 7777,
+            Dialect::Rpc => 7778,
+            _ if secure => 443,
+            _ => 80,
         };
-        let (host, secure) = (host.trim_matches(['[', ']']), scheme == "wss");
         let mut tcp = Err(io::Error::other("the name has no address"));
-        for address in
-            (host, uri.port_u16().unwrap_or(if secure { 443 } else { 80 })).to_socket_addrs()?
-        {
+        for address in (host, uri.port_u16().unwrap_or(usual_port)).to_socket_addrs()? {
             tcp = tcp.or_else(|_| TcpStream::connect_timeout(&address, options.patience));
         }
         let tcp = tcp?;

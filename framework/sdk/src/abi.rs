@@ -102,6 +102,8 @@ pub enum Role {
     Posts,
     /// Handles this mail.
     Receives,
+    /// Handles this command of an operator's, and returns a line for them.
+    Command,
     /// Starts this job and handles its outcome.
     Job,
     /// Spawns entities, and despawns those that it spawned.
@@ -151,7 +153,7 @@ impl From<Reject> for Failure {
 }
 
 /// Who receives a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Recipients {
     /// One player in this instance.
     One(Entity),

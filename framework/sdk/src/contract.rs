@@ -31,15 +31,22 @@ pub trait Message: Contract {
 
 /// What a request handler returns: a [`Message`], or `()`.
 pub trait Reply {
+    /// Its opcode, unless it is `()`.
+    const REPLY_OPCODE: Option<u16>;
+
     #[doc(hidden)]
     fn encode_reply(&self, out: &mut Vec<u8>);
 }
 
 impl Reply for () {
+    const REPLY_OPCODE: Option<u16> = None;
+
     fn encode_reply(&self, _: &mut Vec<u8>) {}
 }
 
 impl<M: Message> Reply for M {
+    const REPLY_OPCODE: Option<u16> = Some(<M as Message>::OPCODE);
+
     fn encode_reply(&self, out: &mut Vec<u8>) {
         self.encode_raw(out);
     }

@@ -52,7 +52,8 @@ pub mod prelude {
         Ack, Animation, Health, Kind, Latency, Pose, Position, Radius, Velocity,
     };
     pub use crate::core::{
-        Admit, Connected, Disconnected, Entered, Kick, Leaving, LogOut, Opened, Profile, Transfer,
+        Admit, Connected, Disconnected, Entered, FinishLoading, Kick, Leaving, Loading, LogOut,
+        Opened, Profile, Transfer,
     };
     pub use crate::{
         Address, Cx, Entity, Level, Player, PlayerId, Plugin, Registry, Reject, Sight, Ticket,
@@ -79,7 +80,7 @@ pub mod core {
             }
         )*};
     }
-    about_a_player!(Entered, Connected, Disconnected, Leaving);
+    about_a_player!(Loading, Entered, Connected, Disconnected, Leaving);
 
     impl Transfer {
         /// Moves `who` to the spawn point of any public instance of `zone`.

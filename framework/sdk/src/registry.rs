@@ -178,6 +178,18 @@ impl<P: Plugin> Registry<P> {
         self.addressed(Role::Receives, handler)
     }
 
+    /// Adds a command to the admin API and the console, named after its message in snake_case.
+    /// It runs in an instance with no players, so it acts by mail, which is stored. What it
+    /// returns is shown to the operator.
+    pub fn command<C: Contract>(
+        &mut self,
+        handler: fn(&P, &mut Cx, C) -> Result<String, Reject>,
+    ) -> &mut Self {
+        self.handle::<C>(Role::Command, move |plugin, cx, out| {
+            handler(plugin, cx, payload(cx)?).map(|said| out.extend(said.bytes()))
+        })
+    }
+
     /// Declares async work, such as an HTTP call, that runs off the tick after [`Cx::start`].
     /// `done` then gets the job and its outcome as a call of its own. Mods cannot have jobs.
     pub fn job<J, O, F>(

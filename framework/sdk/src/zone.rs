@@ -20,6 +20,9 @@ pub struct Zone {
     /// How long an empty instance is kept before it closes. Its durable records outlive it.
     #[serde(with = "humantime_serde")]
     pub linger: Duration,
+    /// The plugins that run here, if not all do. Only they have their systems run, and hear the
+    /// runtime's events and mail for everywhere. Requests, actions and other mail reach any.
+    pub plugins: Option<Vec<String>>,
 }
 
 impl Default for Zone {
@@ -37,6 +40,7 @@ impl Zone {
             walls: Vec::new(),
             max_players: 1000,
             linger: Duration::from_secs(300),
+            plugins: None,
         }
     }
 
@@ -48,6 +52,11 @@ impl Zone {
     /// Whether positions mean anything here.
     pub fn has_space(&self) -> bool {
         self.size != Vec2::ZERO
+    }
+
+    /// Whether the plugin with this name runs here.
+    pub fn runs(&self, plugin: &str) -> bool {
+        self.plugins.as_ref().is_none_or(|only| only.iter().any(|name| name == plugin))
     }
 
     /// Where players arrive.

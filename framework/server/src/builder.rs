@@ -1,15 +1,18 @@
 //! What a studio puts a server together with.
 
+use std::fs::File;
+use std::io::{BufReader, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use freeexile_host::{
     Addresses, Authenticator, Choice, Config, Setup, ShutdownError, StartError, Stats,
 };
 use freeexile_sdk::{Entry, Plugin, Zone};
-use freeexile_store::Store;
+use freeexile_store::{Store, backup};
 use serde::de::DeserializeOwned;
 
-use crate::{Signal, Signals};
+use crate::{ReplayError, Replayed, Signal, Signals};
 
 /// A server that has not started.
 #[derive(Clone)]
@@ -18,6 +21,17 @@ pub struct Builder(pub(crate) Setup);
 /// A running server. Dropping it stops the server as [`Self::shutdown`] does, but nothing then
 /// waits for the save.
 pub struct Server(freeexile_host::Server);
+
+/// Why a backup was not made or restored.
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    /// The store did not open.
+    #[error(transparent)]
+    Open(#[from] StartError),
+    /// The file or the store failed, or the file is not whole.
+    #[error("{0}: {1}")]
+    File(std::path::PathBuf, backup::RestoreError),
+}
 
 impl Builder {
     /// Adds a plugin, filled from `[plugins.NAME]`. Plugins run in the order that they are added.
@@ -51,7 +65,7 @@ impl Builder {
         self
     }
 
-    /// Uses this store instead of sled.
+    /// Uses this store instead of the one that config names.
     pub fn store(mut self, store: impl Store) -> Self {
         self.0.store = Some(Arc::new(store));
         self
@@ -60,6 +74,43 @@ impl Builder {
     /// Checks config, content and compiled-in plugins as [`Self::start`] would, and starts nothing.
     pub fn check(&self) -> Result<(), StartError> {
         self.0.link(&self.0.compiled_in()?).map(drop)
+    }
+
+    /// Runs a recording again with this builder's plugins, and checks every tick. This blocks.
+    pub fn replay(&self, recording: impl std::io::Read) -> Result<Replayed, ReplayError> {
+        freeexile_host::recording::replay(&self.0, BufReader::new(recording))
+    }
+
+    /// Writes a backup of a store that no server is using to a new file. One that is in use is
+    /// backed up through the admin API.
+    pub async fn back_up(&self, path: &Path) -> Result<(), BackupError> {
+        let (store, (out, mut pieces)) =
+            (self.0.open_store().await?, tokio::sync::mpsc::channel::<Vec<u8>>(2));
+        let save = async move {
+            let mut file =
+                freeexile_host::private_file().write(true).create_new(true).open(path)?;
+            while let Some(piece) = pieces.recv().await {
+                file.write_all(&piece)?;
+            }
+            file.sync_all()
+        };
+        let (exported, saved) = tokio::join!(backup::write(&*store, out), save);
+        saved
+            .map_err(Into::into)
+            .and(exported.map_err(Into::into))
+            .map_err(|error| BackupError::File(path.into(), error))
+    }
+
+    /// Restores a backup into a store that no server is using, and says how many accounts it has.
+    /// A store that has players is refused, unless it is to be overwritten.
+    pub async fn restore(&self, path: &Path, overwrite: bool) -> Result<u64, BackupError> {
+        let restored = backup::restore(
+            &*self.0.open_store().await?,
+            || File::open(path).map(BufReader::new),
+            overwrite,
+        )
+        .await;
+        restored.map_err(|error| BackupError::File(path.into(), error))
     }
 
     /// Starts the server on the current tokio runtime. Its shards get threads of their own.
@@ -90,12 +141,12 @@ impl Server {
         self.0.reload_mods().await
     }
 
-    /// Runs until it is signalled to stop, and then shuts down. SIGHUP reloads mods. Make `signals`
+    /// Runs until it is signalled to stop or is drained, and then shuts down. SIGHUP reloads mods. Make `signals`
     /// before the server, so that none is missed while it starts.
     pub async fn run(self, mut signals: Signals) -> Result<(), ShutdownError> {
         loop {
             tokio::select! {
-                () = self.crashed() => break,
+                () = self.stopped() => break,
                 signal = signals.next() => match signal {
                     Signal::Stop => break,
                     #[cfg(feature = "wasm")]
@@ -108,9 +159,9 @@ impl Server {
         self.shutdown().await
     }
 
-    /// Waits until the server stops by itself, which it does only if it crashes.
-    pub async fn crashed(&self) {
-        self.0.crashed().await;
+    /// Waits until the server stops by itself, because an operator has drained it or it has crashed.
+    pub async fn stopped(&self) {
+        self.0.stopped().await;
     }
 
     /// Closes every connection, stores every player, and frees the ports and the store. It takes

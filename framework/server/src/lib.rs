@@ -34,10 +34,14 @@ mod signals;
 pub mod testing;
 
 pub use async_trait::async_trait;
-pub use builder::{Builder, Server};
+pub use builder::{BackupError, Builder, Server};
 #[cfg(feature = "wasm")]
 pub use freeexile_host::ModChange;
-pub use freeexile_host::{Addresses, Authenticator, Identity, ShutdownError, StartError, Stats};
+pub use freeexile_host::recording::{ReplayError, Replayed};
+pub use freeexile_host::{
+    Addresses, AppAttest, Authenticator, Identity, PluginStats, ShardStats, ShutdownError,
+    StartError, Stats,
+};
 /// The simulation by itself, for a program with its own loop: see [`sim::Shard::step`].
 pub use freeexile_sim as sim;
 pub use signals::{Signal, Signals};
@@ -49,8 +53,9 @@ pub use {
 /// The server's settings.
 pub mod config {
     pub use freeexile_host::{
-        AuthConfig, Config, ConfigError, JwtConfig, Limits, ModConfig, ModsConfig, Secret,
-        ServerConfig, Sources, TlsConfig,
+        AdminConfig, AttestConfig, AttestEnvironment, AuthConfig, ClusterConfig, Config,
+        ConfigError, JwtConfig, Limits, ModConfig, ModsConfig, PostgresConfig, RecordingConfig,
+        Secret, ServerConfig, Sources, TelegramConfig, TlsConfig,
     };
     pub use freeexile_sim::{Budget, Settings};
     pub use freeexile_wire::ConnectionLimits;

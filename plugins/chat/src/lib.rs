@@ -15,7 +15,7 @@ use freeexile_sdk::duration;
 use freeexile_sdk::prelude::*;
 use serde::Deserialize;
 
-use private::chat::{Moderation, Mute, Voice};
+use private::chat::{Moderation, Mute as Muted, Voice};
 use text::Censor;
 
 const MAX_LINKS: usize = 4;
@@ -100,9 +100,13 @@ impl Plugin for Chat {
         reg.observe(|chat, cx, event: Connected| {
             chat.show(cx, event.player(), &voice(cx, event.player()))
         });
-        reg.receive(|_, cx, entity, Mute { until_ms }| {
+        reg.receive(|_, cx, entity, Muted { until_ms }| {
             cx.put(entity, Voice { muted_until_ms: until_ms, ..voice(cx, entity) });
             Ok(())
+        });
+        reg.command(Self::announce).command(|_, cx, mute: Mute| {
+            silence(cx, mute);
+            Ok(format!("player {} is muted for {} s", mute.player_id, mute.seconds))
         });
         Self::build_delivery(reg);
     }
@@ -204,12 +208,20 @@ impl Chat {
         }
         // Storing something is also what has the mail kept for a player who is offline.
         cx.put(who, Moderation { mutes: cx.get::<Moderation>(who).unwrap_or_default().mutes + 1 });
-        cx.post(
-            PlayerId(player_id),
-            Mute { until_ms: millis(cx.now()) + u64::from(seconds) * 1000 },
-        );
+        silence(cx, Mute { player_id, seconds });
         cx.log(Level::Info, format!("player {} mutes player {player_id} for {seconds} s", who.id));
         Ok(ChatResult { success: true, ..ChatResult::default() })
+    }
+
+    fn announce(&self, cx: &mut Cx, Announce { text }: Announce) -> Result<String, Reject> {
+        let text = text::plain(&text);
+        if text::is_blank(&text) {
+            return Err(Reject::new("empty").because("there is no `text`"));
+        }
+        let message =
+            ChatMessage { channel: ChatChannel::System as i32, text, ..ChatMessage::default() };
+        cx.require(Speak { message: Some(message), recipient_player_id: 0 });
+        Ok("it is announced".into())
     }
 
     fn take_breath(&self, cx: &mut Cx, who: Player, messages: u32) -> Result<(), Reject> {
@@ -250,6 +262,10 @@ impl Chat {
         );
         Ok(())
     }
+}
+
+fn silence(cx: &mut Cx, Mute { player_id, seconds }: Mute) {
+    cx.post(PlayerId(player_id), Muted { until_ms: millis(cx.now()) + u64::from(seconds) * 1000 });
 }
 
 fn voice(view: &View, who: impl Into<Entity>) -> Voice {

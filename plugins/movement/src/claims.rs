@@ -3,7 +3,8 @@
 //! The budget fills at exactly the player's speed, and holds `tolerance` times one window's worth.
 //! So the tolerance is slack for jitter, which can be spent once, and never a higher speed.
 
-use freeexile_proto::components::Speed;
+use freeexile_proto::components::{Reach, Speed};
+use freeexile_proto::movement::LeftGround;
 use freeexile_proto::network::{EntitySnapshot, ReportMovement};
 use freeexile_sdk::prelude::*;
 
@@ -12,6 +13,9 @@ use crate::{Movement, suspect};
 
 /// One wrong claim makes all that are in flight behind it wrong, and they count as one.
 const SUSPICION_PAUSE: Duration = Duration::from_secs(1);
+
+/// How near a wall is near enough to run along it, in metres.
+const WALL_REACH: f32 = 1.0;
 
 component! {
     pub(crate) struct Allowance: "freeexile.movement.Allowance", Nobody {
@@ -52,10 +56,17 @@ impl Movement {
         (allowance.spent, allowance.counted) =
             ((allowance.spent - earned.max(0.0)).max(0.0), cx.now());
 
-        let distance = from.distance(to);
-        let reachable = distance <= (window * self.tolerance - allowance.spent).max(0.0);
-        if reachable && (0.0..=self.max_height).contains(&claim.height) && cx.clear(from, to) {
-            allowance.spent += distance;
+        let height = cx.get::<Pose>(who).unwrap_or_default().height;
+        let cost = self
+            .swiftness(cx, who, to, [height, claim.height])
+            .map(|times| from.distance(to) / times);
+        if let Some(cost) = cost.filter(|cost| {
+            *cost <= (window * self.tolerance - allowance.spent).max(0.0) && cx.clear(from, to)
+        }) {
+            allowance.spent += cost;
+            if height == 0.0 && claim.height > 0.0 {
+                cx.emit(LeftGround { entity_id: who.entity.0 });
+            }
             cx.put(who, Position(to));
             cx.put(who, Pose { height: claim.height, facing: claim.facing });
             cx.put(who, Ack(claim.input_sequence));
@@ -69,6 +80,30 @@ impl Movement {
         cx.put(who, allowance);
         cx.put(who, intent);
         Ok(())
+    }
+
+    /// How many times their speed a player may go from one height to another at `to`, unless they
+    /// may not be that high there. Whoever is too high already may come down.
+    fn swiftness(
+        &self,
+        view: &View,
+        who: Player,
+        to: Vec2,
+        [from, height]: [f32; 2],
+    ) -> Option<f32> {
+        let reach = view.get::<Reach>(who).filter(|_| from.max(height) > 0.0).unwrap_or_default();
+        let by_wall = || {
+            [Vec2::X, Vec2::Y, Vec2::NEG_X, Vec2::NEG_Y]
+                .into_iter()
+                .any(|way| !view.clear(to, to + way * WALL_REACH))
+        };
+        let ways = [
+            (height <= self.max_height || height < from).then_some(1.0),
+            (height <= reach.air_height).then_some(reach.air_speed),
+            (reach.wall_speed > 0.0 && height <= reach.wall_height && by_wall())
+                .then_some(reach.wall_speed),
+        ];
+        ways.into_iter().flatten().filter(|times| *times > 0.0 && height >= 0.0).reduce(f32::max)
     }
 }
 

@@ -6,8 +6,8 @@ mod intent;
 mod touch;
 
 use freeexile_proto::components::animations::{IDLE, RUN};
-use freeexile_proto::components::{Dash, Speed};
-use freeexile_proto::movement::{Suspicion, SuspicionRaised};
+use freeexile_proto::components::{Dash, Reach, Speed};
+use freeexile_proto::movement::{LeftGround, Suspicion, SuspicionRaised};
 use freeexile_proto::network::{EntitySnapshot, PlayerMoveInput};
 use freeexile_sdk::prelude::*;
 use serde::Deserialize;
@@ -60,14 +60,15 @@ impl Plugin for Movement {
             .component::<Dash>()
             .component::<Intent>()
             .component::<Allowance>()
-            .component::<Touches>();
+            .component::<Touches>()
+            .component::<Reach>();
         reg.writes::<Velocity>()
             .writes::<Ack>()
             .writes::<Animation>()
             .writes::<Position>()
             .writes::<Pose>();
         reg.reads::<Health>().reads::<Kind>().sends::<EntitySnapshot>();
-        reg.durable::<Suspicion>().emits::<SuspicionRaised>();
+        reg.durable::<Suspicion>().emits::<SuspicionRaised>().emits::<LeftGround>();
         reg.request(Self::input).request(Self::claim).system(Self::step).system(dash);
         reg.observe(Self::entered).observe(Self::connected);
     }

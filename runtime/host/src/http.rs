@@ -1,38 +1,62 @@
-//! The little HTTP that the server speaks: one connection served, and the admin port's routes.
+//! The little HTTP that the server speaks, on the game's port and on the admin port alike.
 
+use std::convert::Infallible;
+use std::io;
 use std::time::Duration;
 
-use hyper::body::{Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use freeexile_sdk::Reject;
+use freeexile_wire::rest;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body as _, Bytes, Incoming};
+use hyper::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS,
+};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{HeaderMap, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
 
-use crate::StatsHandle;
-
-pub(crate) type Body = http_body_util::Full<Bytes>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub(crate) type Request = hyper::Request<Incoming>;
+pub(crate) type Response = hyper::Response<Body>;
 
 /// The most that a request's line and headers may be.
 const HEAD_BYTES: usize = 16 << 10;
-const ADMIN_CONNECTIONS: usize = 64;
-const ADMIN_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Serves requests until the connection ends or is upgraded.
-pub(crate) async fn serve<T>(stream: T, answer: impl Fn(Request<Incoming>) -> Response<Body> + Sync)
-where
+/// Serves requests until the connection ends or is upgraded. Each head must come within `patience`.
+/// The first response after half of `lifetime` is the last, and the connection is cut at the end.
+pub(crate) async fn serve<T, F>(
+    stream: T,
+    patience: Duration,
+    lifetime: Duration,
+    answer: impl Fn(Request) -> F,
+) where
     T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    F: Future<Output = Response>,
 {
+    let retirement = Instant::now() + lifetime / 2;
     let service = service_fn(|request| {
-        std::future::ready(Ok::<_, std::convert::Infallible>(answer(request)))
+        let response = answer(request);
+        async move {
+            let mut response = response.await;
+            if Instant::now() >= retirement {
+                response
+                    .headers_mut()
+                    .entry(CONNECTION)
+                    .or_insert(HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).max_buf_size(HEAD_BYTES);
-    if let Err(error) =
-        builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(HEAD_BYTES);
+    if let Ok(Err(error)) =
+        timeout(lifetime, builder.serve_connection(TokioIo::new(stream), service).with_upgrades())
+            .await
     {
         tracing::debug!(%error, "an HTTP connection ended");
     }
@@ -51,37 +75,61 @@ pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, std::net::Sock
     }
 }
 
-pub(crate) fn text(status: StatusCode, text: &str) -> Response<Body> {
-    typed(status, "text/plain; charset=utf-8", format!("{text}\n").into())
-}
-
-/// Serves `/healthz` and `/stats`, which hold only totals.
-pub(crate) async fn admin(listener: TcpListener, stats: StatsHandle) {
-    let mut connections = JoinSet::new();
-    loop {
-        let ((stream, _), stats) = (accept(&listener).await, stats.clone());
-        while connections.try_join_next().is_some() {}
-        let answer = move |request: Request<Incoming>| match (request.uri().path(), stats.read()) {
-            ("/healthz", stats) if stats.storage_error.is_some() => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "the store is failing")
-            }
-            ("/healthz", _) => text(StatusCode::OK, "ok"),
-            ("/stats", stats) => typed(
-                StatusCode::OK,
-                "application/json",
-                serde_json::json!(stats).to_string().into(),
-            ),
-            _ => text(StatusCode::NOT_FOUND, "there are /healthz and /stats"),
-        };
-        if connections.len() < ADMIN_CONNECTIONS {
-            connections.spawn(tokio::time::timeout(ADMIN_PATIENCE, serve(stream, answer)));
-        }
+/// A request's body, if it is within `limit` and comes in time.
+pub(crate) async fn body(
+    body: Incoming,
+    limit: usize,
+    patience: Duration,
+) -> Result<Bytes, Reject> {
+    let too_big = || Reject::new("too_big").because(format!("a body may be {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_big());
+    }
+    match timeout(patience, Limited::new(body, limit).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_big()),
+        _ => Err(Reject::new("malformed").because("the body did not all come")),
     }
 }
 
-pub(crate) fn typed(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Body> {
-    let mut response = Response::new(Body::new(body));
+/// What follows this scheme in the `Authorization` header.
+pub(crate) fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, rest) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    given.eq_ignore_ascii_case(scheme).then(|| rest.trim())
+}
+
+pub(crate) fn text(status: StatusCode, text: &str) -> Response {
+    typed(status, "text/plain; charset=utf-8", format!("{text}\n"))
+}
+
+pub(crate) fn json(response: impl Into<rest::Response>) -> Response {
+    let rest::Response { status, body } = response.into();
+    let mut response =
+        typed(StatusCode::from_u16(status).unwrap_or_default(), "application/json", body);
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+pub(crate) fn ok(value: serde_json::Value) -> Response {
+    json(rest::Response { status: 200, body: value.to_string() })
+}
+
+pub(crate) fn typed(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response {
+    let mut response = streamed(
+        content_type,
+        Full::new(body.into()).map_err(|never| match never {}).boxed_unsync(),
+    );
     *response.status_mut() = status;
+    response
+}
+
+pub(crate) fn streamed(content_type: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

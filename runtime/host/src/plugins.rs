@@ -7,6 +7,7 @@ use freeexile_sdk::{Entry, SettingError, catalogue};
 use freeexile_sim::Loaded;
 use serde_json::Value;
 
+use crate::recording::Source;
 use crate::{Config, ConfigError};
 
 /// A plugin that was given to a builder.
@@ -29,7 +30,12 @@ impl Choice {
 }
 
 /// The builder's plugins, and then those that config names.
-pub(crate) fn compiled_in(config: &Config, chosen: &[Choice]) -> Result<Vec<Loaded>, ConfigError> {
+/// One that is `running` with the same settings is kept.
+pub(crate) fn compiled_in(
+    config: &Config,
+    chosen: &[Choice],
+    running: Option<(&Config, &[Loaded])>,
+) -> Result<Vec<Loaded>, ConfigError> {
     let mut choices = chosen.to_vec();
     for name in config
         .server
@@ -58,12 +64,20 @@ pub(crate) fn compiled_in(config: &Config, chosen: &[Choice]) -> Result<Vec<Load
         };
         return Err(config.error("server.plugins", why));
     }
-    let load = |choice| {
-        let module = match choice {
-            Choice::Entry(entry) => configure(config, entry.name, entry.configure),
-            Choice::Ready(module) => Ok(module),
+    let load = |choice: Choice| {
+        let name = choice.name().to_owned();
+        let unchanged =
+            running.filter(|(old, _)| old.plugins.get(&name) == config.plugins.get(&name));
+        if let Some(kept) = unchanged
+            .and_then(|(_, loaded)| loaded.iter().find(|it| it.module.manifest().name == name))
+        {
+            return Ok(kept.clone());
+        }
+        let (module, settings) = match choice {
+            Choice::Entry(entry) => configure(config, entry.name, entry.configure)?,
+            Choice::Ready(module) => (module, Value::Null),
         };
-        Ok(Loaded { module: module?, sandbox: None })
+        Ok(Loaded { module, sandbox: None, source: Source::encode(name, settings, None) })
     };
     ConfigError::gather(choices.into_iter().map(load))
 }
@@ -89,18 +103,18 @@ pub(crate) fn check_tables(config: &Config, loaded: &[Loaded]) -> Result<(), Con
     Ok(())
 }
 
-/// Makes a plugin from its table.
+/// Makes a plugin from its table, and gives the settings as it took them.
 pub(crate) fn configure<T>(
     config: &Config,
     name: &str,
     make: impl Fn(&str) -> Result<T, SettingError>,
-) -> Result<T, ConfigError> {
+) -> Result<(T, Value), ConfigError> {
     let table = config.plugins.get(name).cloned().unwrap_or_default();
     let mut settings = serde_json::to_value(table)
         .map_err(|error| config.error(&format!("plugins.{name}"), error))?;
     loop {
         let error = match make(&settings.to_string()) {
-            Ok(plugin) => return Ok(plugin),
+            Ok(plugin) => return Ok((plugin, settings)),
             Err(error) => error,
         };
         // The environment has only text, and only the plugin knows where it wants a number.

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freeexile_sim::{Directory, LinkError, Loaded, Program};
-use freeexile_store::{Store, StoreError};
+use freeexile_sim::{Directory, LinkError, Loaded, NodeId, Program};
+use freeexile_store::{Leases, SledStore, Store, StoreError};
 
-use crate::auth::{Logins, random};
-use crate::{Authenticator, Choice, Config, ConfigError, Hub, Keeper, StatsHandle, plugins};
+use crate::auth::random;
+use crate::{
+    Authenticator, Choice, Config, ConfigError, Hub, Keeper, Logins, StatsHandle, plugins,
+};
 
 /// What a server is made from.
 #[derive(Clone, Default)]
@@ -21,7 +23,7 @@ pub struct Setup {
     pub authenticators: Vec<Arc<dyn Authenticator>>,
     /// What to serve over HTTP, by path: a content type and a body.
     pub files: BTreeMap<String, (&'static str, &'static [u8])>,
-    /// Its store, unless that is sled in `server.data`.
+    /// Its store, unless that is as config says.
     pub store: Option<Arc<dyn Store>>,
 }
 
@@ -51,8 +53,6 @@ pub struct Parts {
     pub hub: Hub,
     /// The store's queue.
     pub keeper: Keeper,
-    /// The counters.
-    pub stats: StatsHandle,
 }
 
 impl Config {
@@ -90,7 +90,7 @@ impl Setup {
                 .error("mods.folder", "this server was built without the `wasm` feature")
                 .into());
         }
-        Ok(plugins::compiled_in(&self.config, &self.plugins)?)
+        Ok(plugins::compiled_in(&self.config, &self.plugins, None)?)
     }
 
     /// Links plugins with config's zones, and refuses settings that none of them reads.
@@ -104,24 +104,63 @@ impl Setup {
         config.explain(Program::link(config.world.clone(), config.zones.clone(), plugins))
     }
 
-    /// Starts a run on `store`, and makes the parts for this many shards.
+    /// Opens the store for a server that runs alone, or for a backup or restore.
+    pub async fn open_store(&self) -> Result<Arc<dyn Store>, StartError> {
+        if let Some(store) = &self.store {
+            return Ok(store.clone());
+        }
+        #[cfg(feature = "postgres")]
+        if let Some(options) = self.postgres(None)? {
+            return Ok(Arc::new(freeexile_store::PostgresStore::open(&options).await?));
+        }
+        Ok(Arc::new(
+            crate::server::blocking(self.config.server.data.clone(), |folder| {
+                SledStore::open(&folder)
+            })
+            .await?,
+        ))
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn postgres(
+        &self,
+        lease: Option<Duration>,
+    ) -> Result<Option<freeexile_store::PostgresOptions>, StartError> {
+        let Some(postgres) = &self.config.postgres else { return Ok(None) };
+        let trusted = postgres.trust.as_ref().map(|path| {
+            std::fs::read(path).map_err(|error| {
+                self.config.error("postgres.trust", format!("{}: {error}", path.display()))
+            })
+        });
+        let (url, trusted) = (postgres.url.0.clone(), trusted.transpose()?.unwrap_or_default());
+        Ok(Some(freeexile_store::PostgresOptions {
+            url,
+            trusted,
+            connections: postgres.connections.unwrap_or(4),
+            lease,
+        }))
+    }
+
+    /// Starts a run on a store, and makes the parts for this many shards.
     pub async fn parts(
         &self,
         program: Arc<Program>,
-        store: Arc<dyn Store>,
+        (store, leases): (Arc<dyn Store>, Option<Arc<dyn Leases>>),
         shards: usize,
+        stats: &StatsHandle,
         now: Duration,
     ) -> Result<Parts, StartError> {
-        let (config, stats) = (Arc::new(self.config.clone()), StatsHandle::default());
-        let keeper = Keeper::new(store, stats.clone());
+        let (config, node) =
+            (Arc::new(self.config.clone()), leases.as_ref().map(|it| NodeId(it.node())));
+        let mut keeper = Keeper::new(store.clone(), leases, stats.clone());
         let (run, session_key) = keeper.begin_run().await?;
-        let logins = Logins::new(&config, &session_key, self.authenticators.clone())?;
+        let logins =
+            Logins::new(config.clone(), &session_key, self.authenticators.clone(), store, node)?;
         let seed = config.server.seed.unwrap_or_else(|| u64::from_le_bytes(random()));
-        let directory = Directory::new(program.clone(), shards, seed, run, now);
-        Ok(Parts {
-            hub: Hub::new(directory, program, config, logins, stats.clone(), now),
-            keeper,
-            stats,
-        })
+        let mut directory = Directory::new(program.clone(), shards, seed, run, now);
+        if let Some((node, cluster)) = node.zip(config.cluster.as_ref()) {
+            directory.join(node, cluster.room);
+        }
+        Ok(Parts { hub: Hub::new(directory, program, config, logins, stats.clone(), now), keeper })
     }
 }

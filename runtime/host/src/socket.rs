@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use mio::net::TcpStream;
 use rustls::ServerConnection;
+
+use crate::lock;
 
 /// A connection's transport, after its handshakes.
 pub enum Socket {
@@ -147,8 +149,4 @@ impl Drop for Pipe {
         lock(&self.incoming).ended = true;
         lock(&self.outgoing).ended = true;
     }
-}
-
-fn lock(lane: &Mutex<Lane>) -> MutexGuard<'_, Lane> {
-    lane.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -40,7 +40,8 @@ pub const MAX_SIGHTS: usize = 1024;
 pub const MAX_OWED: usize = 64;
 /// How long a deferred reply or a seat may take. The request is then refused with `timeout`.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-/// Bytes of events waiting for the disk on one player's behalf. The connection is then closed.
+/// Bytes of events waiting for the disk, or for loading to end, on one player's behalf. The
+/// connection is then closed.
 pub const MAX_HELD_BYTES: usize = 1 << 20;
 /// Bytes that one instance has waiting for the disk. Calls that would add to them are then
 /// refused with `storage_busy`, and checkpoints skipped.
@@ -64,6 +65,11 @@ pub struct Settings {
     pub tick_rate: u32,
     /// The zone where new players start.
     pub start_zone: String,
+    /// The zone where those start who come by the envelope or REST, if not `start_zone`.
+    pub api_zone: Option<String>,
+    /// How long a client may take to load an instance.
+    #[serde(with = "humantime_serde")]
+    pub loading: Duration,
     /// A new player's health.
     pub start_health: u32,
     /// How long an entity stays after its connection drops.
@@ -90,6 +96,8 @@ impl Default for Settings {
         Self {
             tick_rate: 30,
             start_zone: "world".into(),
+            api_zone: None,
+            loading: Duration::from_secs(60),
             start_health: 100,
             grace: Duration::from_secs(30),
             checkpoint: Duration::from_secs(10),

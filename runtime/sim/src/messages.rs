@@ -1,11 +1,11 @@
-//! The values that go into and come out of a [`Shard`](crate::Shard).
+//! What goes into a [`Shard`](crate::Shard), and what passes between it and the directory.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use freeexile_sdk::{Address, Level, Player, PlayerId, Reject, Ticket};
+use freeexile_sdk::{Address, Player, PlayerId, Reject, Ticket};
 use freeexile_wire::{Close, Form, Wants};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ ids! {
     InstanceId,
     /// A place that is kept for a player in an instance.
     SeatId,
+    /// One run of one node of a cluster. The number is never reused.
+    NodeId,
 }
 
 /// When a step happens.
@@ -47,6 +49,17 @@ pub struct InstanceName {
     pub key: String,
 }
 
+impl InstanceName {
+    pub(crate) fn is_public(&self) -> bool {
+        self.key.is_empty() || self.key.starts_with('#')
+    }
+
+    /// The name that seeks this very instance, where an empty key would seek any public one.
+    pub(crate) fn exact(self) -> Self {
+        if self.key.is_empty() { Self { key: "#1".into(), ..self } } else { self }
+    }
+}
+
 impl From<InstanceName> for Address {
     fn from(InstanceName { zone, key }: InstanceName) -> Self {
         Self::Instance { zone, key }
@@ -54,7 +67,7 @@ impl From<InstanceName> for Address {
 }
 
 /// Everything that reaches a shard for one tick. A step empties it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// From the directory, in the order given.
     pub orders: Vec<(InstanceId, Order)>,
@@ -80,7 +93,7 @@ impl Inputs {
 }
 
 /// A client's request.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
     pub(crate) from: Asker,
     pub(crate) round: u32,
@@ -99,7 +112,7 @@ pub struct Asker {
 }
 
 /// How a connection is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LinkState {
     /// It has output waiting, so its state is skipped.
     Congested,
@@ -124,6 +137,39 @@ pub struct Login {
     pub wants: Wants,
     /// An encoded `freeexile.core.Profile`.
     pub profile: Bytes,
+}
+
+/// A request that has no connection, as REST makes. Its player is loaded if need be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    /// The number in the [`Form::Call`] of its answer.
+    pub id: u32,
+    /// Its opcode.
+    pub opcode: u16,
+    /// Its protobuf.
+    pub payload: Bytes,
+    /// An encoded `freeexile.core.Profile`.
+    pub profile: Bytes,
+    /// How often it has had its player loaded or been sent to another node, from 0.
+    pub tries: u8,
+}
+
+impl SeatId {
+    const ABROAD: u64 = 1 << 63;
+
+    pub(crate) fn abroad(serial: u64) -> Self {
+        Self(serial | Self::ABROAD)
+    }
+
+    /// Whether it is on another node.
+    pub(crate) fn is_abroad(self) -> bool {
+        self.0 & Self::ABROAD != 0
+    }
+}
+
+impl ConnectionId {
+    /// Stands for the connection of an event that answers a [`Form::Call`].
+    pub const NONE: Self = Self(0);
 }
 
 /// What the directory tells an instance.
@@ -161,6 +207,10 @@ pub enum Order {
     Close,
     /// A commit was refused. Close every connection and forget everything.
     Abandon,
+    /// Stand still, and once all is stored, [migrate](Report::Migrated).
+    Freeze,
+    /// Come into being from what another node saved, with the claims of it and of its players.
+    Adopt(Bytes, Vec<(Option<PlayerId>, Claimed)>),
 }
 
 /// What an instance tells the directory.
@@ -178,6 +228,10 @@ pub enum Report {
     Departed(SeatId, Box<Parcel>),
     /// This player has left the world.
     LoggedOut(PlayerId),
+    /// This player's connection is to follow them to another node.
+    Moved(PlayerId, ConnectionId),
+    /// The instance has gone, and is saved here with these players.
+    Migrated(Vec<Player>, Bytes),
     /// Pass this on. It may be something that missed its player here.
     Route(Address, Post),
     /// Pass this mail to every instance that has a player.
@@ -205,6 +259,12 @@ pub enum Post {
     Login(Login),
     /// Close the player's connection, and log them out.
     Logout(Close),
+    /// Close the player's connection, and end their grace period.
+    Evict,
+    /// A request for the player.
+    Call(Call),
+    /// An operator's command: the number to answer it under, its contract and its bytes.
+    Command(u32, Arc<str>, Bytes),
 }
 
 /// A plugin's mail.
@@ -223,7 +283,12 @@ impl Post {
     /// Whether it is kept when this many others are waiting for its recipient to load.
     pub(crate) fn may_join(&self, waiting: usize) -> bool {
         waiting < crate::limits::MAX_WAITING_POSTS
-            || matches!(self, Self::Logout(_) | Self::Mail(Mail { stored: Some(_), .. }))
+            || matches!(self, Self::Logout(_))
+            || self.is_stored()
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(self, Self::Mail(Mail { stored: Some(_), .. }))
     }
 }
 
@@ -243,64 +308,9 @@ impl Report {
     pub fn connection(&self) -> Option<ConnectionId> {
         match self {
             Self::Departed(_, parcel) => parcel.connection(),
+            Self::Moved(_, connection) => Some(*connection),
             Self::Route(_, Post::Login(login)) => Some(login.connection),
             _ => None,
         }
     }
-}
-
-/// Everything that leaves a shard in one tick, to be handled in the order of these fields.
-#[derive(Debug, Default, Serialize)]
-pub struct Outputs {
-    /// The event lane: all of it must arrive, in order.
-    pub events: Vec<(ConnectionId, Event)>,
-    /// The state lane: a connection's opcode and payload, within `state_bytes`.
-    pub states: Vec<(ConnectionId, u16, Range<usize>)>,
-    /// The bytes that `states` point into.
-    pub state_bytes: Vec<u8>,
-    /// For the directory, in order.
-    pub reports: Vec<(InstanceId, Report)>,
-    /// Mods that this shard has quarantined, for the other shards to follow.
-    pub quarantined: Vec<Arc<str>>,
-    /// For the log.
-    #[serde(skip)]
-    pub notes: Vec<Note>,
-}
-
-impl Outputs {
-    /// Empties it for the next tick.
-    pub fn clear(&mut self) {
-        self.events.clear();
-        self.states.clear();
-        self.state_bytes.clear();
-        self.reports.clear();
-        self.quarantined.clear();
-        self.notes.clear();
-    }
-}
-
-/// Something for one connection.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Event {
-    /// Its login now controls this player.
-    Attached(Player),
-    /// Whether to hold its requests back. It starts held wherever it arrives.
-    Hold(bool),
-    /// A message. One with a form is a reply.
-    Message(Option<Form>, u16, Bytes),
-    /// The request with this opcode is refused.
-    Refusal(Form, u16, Reject),
-    /// Close it. If it is still logging in, this is the reason to give.
-    Close(Close, Option<Reject>),
-}
-
-/// A line for the log.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
-    /// How much it matters.
-    pub level: Level,
-    /// The plugin that wrote it, or that it is about.
-    pub plugin: Arc<str>,
-    /// What it says. It may hold anything that a player or mod wrote.
-    pub text: String,
 }

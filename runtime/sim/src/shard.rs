@@ -1,16 +1,20 @@
 //! The instances that one thread steps.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::{Address, Level, Reject};
 use freeexile_wire::Close;
+use rustc_hash::FxHasher;
+use serde::Serialize;
 
-use crate::call::Caller;
+use crate::call::{Caller, Ledger};
 use crate::instance::{Engine, Instance};
-use crate::{Event, Inputs, InstanceId, Order, Outputs, Program, Report, Tick};
+use crate::{
+    Digest, Event, Inputs, InstanceId, Meter, Order, Outputs, Phase, Program, Report, Tick, Usage,
+};
 
 /// How many requests' players are fetched from memory together.
 const REQUESTS_AHEAD: usize = 16;
@@ -19,6 +23,19 @@ const REQUESTS_AHEAD: usize = 16;
 pub struct Shard {
     engine: Engine,
     instances: BTreeMap<InstanceId, Box<Instance>>,
+}
+
+/// One entity, as a map shows it.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Dot {
+    /// Which it is.
+    pub entity: freeexile_sdk::Entity,
+    /// What it is.
+    pub kind: u32,
+    /// Where it is.
+    pub at: [f32; 2],
+    /// Its player, or 0.
+    pub player: u64,
 }
 
 /// Bytes are not an instance that this build saved.
@@ -40,6 +57,7 @@ impl Shard {
                 shard.obey(id, order);
             }
             let Self { engine, instances } = shard;
+            engine.caller.meter.end(Phase::Arrivals);
             for (connection, state) in inputs.links.drain(..) {
                 if let Some(&(id, entity)) = engine.links.get(&connection)
                     && let Some(instance) = instances.get_mut(&id)
@@ -73,7 +91,34 @@ impl Shard {
             }
             inputs.requests.clear();
             inputs.bytes.clear();
+            engine.caller.meter.end(Phase::Input);
             instances.retain(|_, instance| instance.step(engine));
+            if let Some(digest) = &mut engine.caller.digest {
+                let mut bodies = FxHasher::default();
+                for world in
+                    instances.values().map(|it| &it.world).filter(|it| !it.roster.is_empty())
+                {
+                    // A sum, since the grid's order depends on its history.
+                    let mut sum = 0_u64;
+                    world.pool.grid.each(|slot, at| {
+                        let bits = u64::from(at.x.to_bits()) << 32 | u64::from(at.y.to_bits());
+                        sum = sum.wrapping_add(bits.wrapping_mul(u64::from(slot) << 1 | 1));
+                    });
+                    bodies.write_u64(sum);
+                }
+                digest.finish(bodies, &engine.out);
+            }
+        });
+    }
+
+    /// Hears between two ticks what [`Order::Stored`] would say, so that what waits for the disk
+    /// need not wait for the tick too.
+    pub fn confirm(&mut self, id: InstanceId, number: u64, outputs: &mut Outputs) {
+        self.working(outputs, |Self { engine, instances }| {
+            if let Some(instance) = instances.get_mut(&id) {
+                instance.confirm(engine, number);
+                instance.release(engine);
+            }
         });
     }
 
@@ -108,14 +153,38 @@ impl Shard {
         self.engine.caller.quarantine(name);
     }
 
-    /// Has it time each plugin's calls by this clock, which changes nothing that it does.
-    pub fn time_plugins(&mut self, clock: impl Fn() -> Duration + Send + 'static) {
-        self.engine.caller.stopwatch = Some(Box::new(clock));
+    /// Its stopwatch.
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.engine.caller.meter
     }
 
-    /// The time that each plugin has taken since this was last asked.
-    pub fn take_times(&mut self) -> impl Iterator<Item = (&str, Duration)> {
-        self.engine.caller.take_times()
+    /// What each plugin has used since this was last asked.
+    pub fn take_usage(&mut self) -> impl Iterator<Item = (&str, Usage)> {
+        self.engine.caller.take_usage()
+    }
+
+    /// What it has done since this was last asked. It keeps no digest until the first time.
+    pub fn take_digest(&mut self) -> Digest {
+        self.engine.caller.digest.replace(Digest::default()).unwrap_or_default()
+    }
+
+    /// An instance's zone, and up to `most` of its entities, players first.
+    pub fn survey(&self, id: InstanceId, most: usize) -> Option<(&freeexile_sdk::Zone, Vec<Dot>)> {
+        let world = &self.instances.get(&id)?.world;
+        let pool = &world.pool;
+        let players =
+            world.roster.iter().filter_map(|it| Some((pool.slot(it.entity)?, it.entity, it.id.0)));
+        let others = pool
+            .living()
+            .filter(|(_, entity)| !crate::world::is_player(*entity))
+            .map(|(slot, entity)| (slot, entity, 0));
+        let dot = |(slot, entity, player)| Dot {
+            entity,
+            kind: pool.looks(slot).kind,
+            at: pool.grid.get(slot).position.into(),
+            player,
+        };
+        Some((pool.grid.terrain().zone(), players.chain(others).take(most).map(dot).collect()))
     }
 
     /// Its instances.
@@ -154,11 +223,35 @@ impl Shard {
         Ok(id)
     }
 
+    /// The whole shard as one value, for the same build and program. Mods' memory is not in it, so
+    /// that is reset.
+    pub fn snapshot(&mut self) -> Vec<u8> {
+        let ledgers = self.engine.caller.save();
+        postcard::to_stdvec(&(self.engine.caller.tick, ledgers, &self.instances))
+            .expect("all its parts serialise")
+    }
+
+    /// A shard that goes on exactly as the one that gave a [`Self::snapshot`].
+    pub fn from_snapshot(program: Arc<Program>, snapshot: &[u8]) -> Result<Self, RestoreError> {
+        let (tick, ledgers, instances): (_, Vec<Ledger>, BTreeMap<_, Box<Instance>>) =
+            postcard::from_bytes(snapshot)?;
+        let mut engine = Engine::new(program);
+        engine.caller.tick = tick;
+        engine.caller.restore(ledgers);
+        for (&id, instance) in &instances {
+            engine
+                .links
+                .extend(instance.links().map(|(connection, entity)| (connection, (id, entity))));
+        }
+        Ok(Self { engine, instances })
+    }
+
     fn working(&mut self, outputs: &mut Outputs, work: impl FnOnce(&mut Self)) {
         std::mem::swap(&mut self.engine.out, outputs);
         work(self);
         std::mem::swap(&mut self.engine.out, outputs);
         outputs.notes.append(&mut self.engine.caller.notes);
+        outputs.faulted.append(&mut self.engine.caller.faulted);
         outputs.quarantined.append(&mut self.engine.caller.quarantined);
     }
 
@@ -171,6 +264,16 @@ impl Shard {
                     Err(why) => engine
                         .caller
                         .note(Level::Error, format!("zone {} cannot open: {why}", name.zone)),
+                }
+                Report::Closed
+            }
+            (Order::Adopt(saved, claims), _) => {
+                match Instance::adopt(engine, id, &saved, claims) {
+                    Ok(instance) => return drop(self.instances.insert(id, instance.into())),
+                    Err(why) => engine.caller.note(
+                        Level::Error,
+                        format!("another node's instance cannot be taken in: {why}"),
+                    ),
                 }
                 Report::Closed
             }

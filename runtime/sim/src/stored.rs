@@ -1,7 +1,7 @@
 //! What the simulation keeps in the store: rows, under an owner that is a player or an instance.
 //!
-//! A row is a record under its protobuf name, the checkpoint under `@body`, or mail under
-//! `@mail/…`. These encodings are part of the store's format version.
+//! A row is a record under its protobuf name, the checkpoint under `@body`, a ban under `@ban`, or
+//! mail under `@mail/…`. These encodings are part of the store's format version.
 
 use std::sync::Arc;
 
@@ -87,6 +87,27 @@ impl Checkpoint {
     }
 }
 
+/// Why a player may not log in.
+#[derive(Clone, PartialEq, Message, Serialize)]
+pub struct Ban {
+    /// When it ends, in milliseconds since the Unix epoch, if it ever does.
+    #[prost(uint64, optional, tag = "1")]
+    pub until: Option<u64>,
+    /// What the player is told.
+    #[prost(string, tag = "2")]
+    pub reason: String,
+}
+
+impl Ban {
+    /// The name of its row.
+    pub const ROW: &str = "@ban";
+
+    pub(crate) fn refusal(&self, now: std::time::Duration) -> Option<freeexile_sdk::Reject> {
+        let stands = self.until.is_none_or(|until| now.as_millis() < until.into());
+        stands.then(|| freeexile_sdk::Reject::new("banned").because(self.reason.clone()))
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 struct RecordRow {
     #[prost(uint32, tag = "1")]
@@ -118,6 +139,7 @@ pub(crate) fn mail_row(run: u64, serial: u64, mail: &Mail) -> Row {
 #[derive(Default)]
 pub(crate) struct Contents {
     pub checkpoint: Option<Checkpoint>,
+    pub ban: Option<Ban>,
     pub records: Vec<Record>,
     pub mail: Vec<Mail>,
 }
@@ -130,6 +152,8 @@ impl Contents {
                 (Bytes::from(value), |error| format!("the row {row} is unreadable: {error}"));
             if row == CHECKPOINT_ROW {
                 contents.checkpoint = Some(Checkpoint::decode(value).map_err(broken)?);
+            } else if row == Ban::ROW {
+                contents.ban = Some(Ban::decode(value).map_err(broken)?);
             } else if row.starts_with(MAIL_ROWS) {
                 let MailRow { name, payload } = MailRow::decode(value).map_err(broken)?;
                 let stored = Some((row, claim_of(claimed.epoch)));

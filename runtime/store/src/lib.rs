@@ -1,20 +1,29 @@
 //! FreeExile's storage. A [`Store`] keeps named rows under owners, and refuses a write from an
 //! owner's older epoch.
 
+pub mod backup;
+mod leases;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sled_store;
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
+use tokio::sync::mpsc::Sender;
 
+use backup::Entry;
+
+pub use leases::{Delivery, Leases, NodeStatus, Sent};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::{PostgresOptions, PostgresStore};
 pub use sled_store::SledStore;
 
 /// The version of the keys and rows that this release reads and writes.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// Where players and zones are kept. The server makes one call at a time.
+/// Where players and zones are kept. Calls may overlap, but never two that depend on each other.
+/// The first three methods are all that play needs, and the rest are for operators.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// Each account's player id. A new account gets the next, counting from 1, and is on disk
@@ -30,6 +39,32 @@ pub trait Store: Send + Sync + 'static {
     /// [`StoreError::Fenced`], exactly the same group comes again, and must not be refused for an
     /// epoch that its own first try raised.
     async fn commit(&self, group: &[Vec<Write>]) -> Result<(), StoreError>;
+
+    /// An owner's rows, sorted by name, without claiming it.
+    async fn read(&self, _owner: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        Err(StoreError::Unsupported)
+    }
+
+    /// The account that has this player id.
+    async fn account(&self, _player: u64) -> Result<Option<String>, StoreError> {
+        Err(StoreError::Unsupported)
+    }
+
+    /// Forgets an account, whose next login then gets a new id.
+    async fn forget(&self, _account: &str) -> Result<(), StoreError> {
+        Err(StoreError::Unsupported)
+    }
+
+    /// Sends everything, as it was at one moment, without holding up commits. It stops early if
+    /// `out` closes.
+    async fn export(&self, _out: Sender<Vec<Entry>>) -> Result<(), StoreError> {
+        Err(StoreError::Unsupported)
+    }
+
+    /// Stores entries whole, after removing all that is there if `replace` is set.
+    async fn import(&self, _entries: Vec<Entry>, _replace: bool) -> Result<(), StoreError> {
+        Err(StoreError::Unsupported)
+    }
 }
 
 /// An owner's epoch and rows.
@@ -60,9 +95,18 @@ pub enum StoreError {
     /// The commit at this place in the group has an older epoch than the store, so none was applied.
     #[error("commit {0} of the group comes from an older epoch")]
     Fenced(usize),
-    /// Another server has the folder.
+    /// Another server has the folder or database.
     #[error("{0} is in use by another server")]
-    InUse(PathBuf),
+    InUse(String),
+    /// This node of a cluster holds the owner.
+    #[error("node {0} holds it")]
+    Held(u64),
+    /// This server may store nothing any more.
+    #[error("this server's lease has run out, or another has taken its place")]
+    LeaseLost,
+    /// The store has no such method.
+    #[error("this store cannot do that")]
+    Unsupported,
     /// A later release wrote the data.
     #[error(
         "the data has format version {0}, and this release knows only {FORMAT_VERSION}: upgrade the server"
@@ -77,6 +121,10 @@ pub enum StoreError {
 /// for the logins and transfers that the holder makes without asking the store.
 pub fn next_claim(epoch: u64) -> u64 {
     ((epoch >> 32) + 1) << 32
+}
+
+fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> StoreError {
+    StoreError::Failed(error.into())
 }
 
 /// The epochs that a group leaves its owners with, or which commit is too old for them.

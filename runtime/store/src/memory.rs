@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc::Sender;
 
+use crate::backup::Entry;
 use crate::{Claim, Store, StoreError, Write, next_claim, raised_epochs};
 
 /// A [`Store`] in memory. Its clones share their data, so one can outlive a server.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore(Arc<Mutex<Data>>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Data {
     accounts: BTreeMap<String, u64>,
+    last_player: u64,
     epochs: BTreeMap<String, u64>,
     rows: BTreeMap<String, BTreeMap<String, Vec<u8>>>,
 }
@@ -27,10 +30,12 @@ impl MemoryStore {
 #[async_trait]
 impl Store for MemoryStore {
     async fn identify(&self, accounts: &[String]) -> Result<Vec<u64>, StoreError> {
-        let known = &mut self.data().accounts;
+        let Data { accounts: known, last_player, .. } = &mut *self.data();
         let id = |account: &String| {
-            let next = known.len() as u64 + 1;
-            *known.entry(account.clone()).or_insert(next)
+            *known.entry(account.clone()).or_insert_with(|| {
+                *last_player += 1;
+                *last_player
+            })
         };
         Ok(accounts.iter().map(id).collect())
     }
@@ -56,6 +61,60 @@ impl Store for MemoryStore {
                 Some(value) => rows.insert(row, value),
                 None => rows.remove(&row),
             };
+        }
+        Ok(())
+    }
+
+    async fn read(&self, owner: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        Ok(self.data().rows.get(owner).cloned().into_iter().flatten().collect())
+    }
+
+    async fn account(&self, player: u64) -> Result<Option<String>, StoreError> {
+        Ok(self
+            .data()
+            .accounts
+            .iter()
+            .find(|(_, id)| **id == player)
+            .map(|(account, _)| account.clone()))
+    }
+
+    async fn forget(&self, account: &str) -> Result<(), StoreError> {
+        self.data().accounts.remove(account);
+        Ok(())
+    }
+
+    async fn export(&self, out: Sender<Vec<Entry>>) -> Result<(), StoreError> {
+        let Data { accounts, last_player, epochs, rows } = self.data().clone();
+        let mut entries = vec![Entry::LastPlayer { player: last_player }];
+        entries.extend(
+            accounts.into_iter().map(|(account, player)| Entry::Account { account, player }),
+        );
+        entries.extend(epochs.into_iter().map(|(owner, epoch)| Entry::Epoch { owner, epoch }));
+        for (owner, rows) in rows {
+            entries.extend(rows.into_iter().map(|(row, value)| Entry::Row {
+                owner: owner.clone(),
+                row,
+                value,
+            }));
+        }
+        let _ = out.send(entries).await;
+        Ok(())
+    }
+
+    async fn import(&self, entries: Vec<Entry>, replace: bool) -> Result<(), StoreError> {
+        let mut data = self.data();
+        if replace {
+            *data = Data::default();
+        }
+        for entry in entries {
+            match entry {
+                Entry::LastPlayer { player } => data.last_player = player,
+                Entry::Account { account, player } => _ = data.accounts.insert(account, player),
+                Entry::Epoch { owner, epoch } => _ = data.epochs.insert(owner, epoch),
+                Entry::Row { owner, row, value } => {
+                    _ = data.rows.entry(owner).or_default().insert(row, value)
+                }
+            }
         }
         Ok(())
     }

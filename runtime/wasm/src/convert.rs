@@ -62,6 +62,7 @@ fn role(role: wit::Role) -> Role {
         wit::Role::Posts => Role::Posts,
         wit::Role::Receives => Role::Receives,
         wit::Role::Spawns => Role::Spawns,
+        wit::Role::Command => Role::Command,
         wit::Role::Sight => Role::Sight,
         wit::Role::Zone(it) => Role::Zone(zone(it)),
         wit::Role::Depends => Role::Depends,
@@ -87,7 +88,7 @@ fn fields(fields: Vec<wit::Field>) -> Vec<Field> {
     fields.into_iter().map(field).collect()
 }
 
-fn zone(wit::Zone { size, spawn, walls, max_players, linger }: wit::Zone) -> Zone {
+fn zone(wit::Zone { size, spawn, walls, max_players, linger, plugins }: wit::Zone) -> Zone {
     let walls = walls
         .into_iter()
         .map(|wall| Wall { min: vector(wall.min), max: vector(wall.max) })
@@ -98,6 +99,7 @@ fn zone(wit::Zone { size, spawn, walls, max_players, linger }: wit::Zone) -> Zon
         walls,
         max_players,
         linger: Duration::from_nanos(linger),
+        plugins,
     }
 }
 

@@ -62,6 +62,7 @@ pub struct Sandbox {
 pub struct Code {
     pub(crate) pre: PluginPre<State>,
     name: String,
+    file: Arc<[u8]>,
 }
 
 impl Sandbox {
@@ -94,7 +95,7 @@ impl Sandbox {
         let pre =
             self.linker.instantiate_pre(&component).and_then(PluginPre::new).map_err(not_a_mod)?;
         let name = runner::name(&pre).map_err(LoadError::Trapped)?;
-        Ok(Code { pre, name })
+        Ok(Code { pre, name, file: file.into() })
     }
 }
 
@@ -102,6 +103,11 @@ impl Code {
     /// The name that it gives itself.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What it was compiled from.
+    pub fn file(&self) -> &[u8] {
+        &self.file
     }
 
     /// Gives it its settings, as a JSON object, and its limits.

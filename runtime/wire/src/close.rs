@@ -21,6 +21,11 @@ macro_rules! reasons {
                 match self { $(Self::$name => $word,)* }
             }
 
+            /// The reason that has this word.
+            pub fn from_word(word: &str) -> Option<Self> {
+                match word { $($word => Some(Self::$name),)* _ => None }
+            }
+
             /// The reason that has this close code.
             pub fn from_code(code: u16) -> Option<Self> {
                 match code { $($code => Some(Self::$name),)* _ => None }
@@ -34,7 +39,7 @@ reasons! {
     Goodbye = 1000 "goodbye",
     /// The server is stopping.
     Shutdown = 1001 "shutdown",
-    /// The client broke the WebSocket protocol.
+    /// The client broke the rules of framing.
     Protocol = 1002 "protocol",
     /// The link went without a word. This code is never sent.
     Lost = 1006 "lost",
@@ -60,6 +65,10 @@ reasons! {
     Silent = 4005 "silent",
     /// The client did not read what it was sent.
     TooSlow = 4006 "too_slow",
+    /// The client did not finish loading in time.
+    LoadingDeadline = 4007 "loading_deadline",
+    /// The player is on another node, which a `Redirect` has named.
+    Moved = 4008 "moved",
 }
 
 impl Close {

@@ -3,15 +3,16 @@
 use std::mem;
 use std::time::Duration;
 
-use freeexile_proto::auth::{Auth, Welcome};
-use freeexile_proto::network::{PingMessage, PongMessage};
+use freeexile_proto::auth::{
+    AskChallenge, AuthResult, Challenge, LoginGame, LoginGameResult, Welcome,
+};
+use freeexile_proto::network::{PingMessage, PongMessage, Probe};
 use freeexile_sdk::{Message, Reject};
 use prost::Message as _;
-use serde::{Deserialize, Serialize};
 
-use crate::dialect::{self, malformed};
+use crate::dialect::malformed;
 use crate::websocket::{self, Frame};
-use crate::{Close, Form, Login, Routes};
+use crate::{Close, ConnectionLimits, Dialect, Form, Login, Routes, native};
 
 /// How long a closing connection may take to hear why.
 const CLOSE_LINGER: Duration = Duration::from_secs(2);
@@ -21,44 +22,6 @@ const PROBE_PAUSE: Duration = Duration::from_secs(3);
 
 /// An emptied queue keeps no more room than this.
 const KEPT_CAPACITY: usize = 1024;
-
-/// The bounds on one connection.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ConnectionLimits {
-    /// The largest inbound message, whole or in fragments. It is also the bytes read in one tick.
-    pub message_bytes: usize,
-    /// The frames read in one tick. The rest wait, in order.
-    pub messages_per_tick: u32,
-    /// How long a client may stay over its budget without a break.
-    #[serde(with = "humantime_serde")]
-    pub flood: Duration,
-    /// How much output may wait for a client to read it.
-    pub queued_bytes: usize,
-    /// How long output may wait with none of it being read.
-    #[serde(with = "humantime_serde")]
-    pub stall: Duration,
-    /// How long a connection has to log in.
-    #[serde(with = "humantime_serde")]
-    pub login: Duration,
-    /// How long a client may send nothing.
-    #[serde(with = "humantime_serde")]
-    pub silence: Duration,
-}
-
-impl Default for ConnectionLimits {
-    fn default() -> Self {
-        Self {
-            message_bytes: 16 << 10,
-            messages_per_tick: 64,
-            flood: Duration::from_secs(10),
-            queued_bytes: 1 << 20,
-            stall: Duration::from_secs(10),
-            login: Duration::from_secs(10),
-            silence: Duration::from_secs(30),
-        }
-    }
-}
 
 /// Something that a client sent and the connection cannot answer itself.
 pub enum Inbound<'a> {
@@ -82,8 +45,8 @@ pub enum Inbound<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Greeted,
-    /// The form is the login's.
-    LoggingIn(Form),
+    /// With the login's form and opcode.
+    LoggingIn(Form, u16),
     /// The form is that of events.
     Playing(Form),
     Closing(Close),
@@ -91,6 +54,9 @@ enum Phase {
 
 /// A connection, from its welcome to its close. All times are since the Unix epoch.
 pub struct Connection {
+    dialect: Dialect,
+    /// What an attestation must be over. A connection logs in once, so it is used once.
+    challenge: [u8; 32],
     phase: Phase,
     /// When the phase began; for a login, when the connection did.
     since: Duration,
@@ -110,10 +76,17 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// A new connection, with its welcome queued.
-    pub fn new(routes: &Routes, now: Duration) -> Self {
+    /// A new connection, with its welcome queued if its dialect has one. `challenge` is random.
+    /// An envelope's login came with its handshake, so that waits to be [admitted](Self::admit).
+    pub fn new(dialect: Dialect, challenge: [u8; 32], routes: &Routes, now: Duration) -> Self {
         let mut connection = Self {
-            phase: Phase::Greeted,
+            dialect,
+            challenge,
+            phase: if dialect == Dialect::Envelope {
+                Phase::LoggingIn(Form::Json, 0)
+            } else {
+                Phase::Greeted
+            },
             since: now,
             heard: now,
             probed: (now, false),
@@ -127,8 +100,16 @@ impl Connection {
         };
         let version = env!("CARGO_PKG_VERSION").into();
         let welcome = Welcome { server_time: now.as_secs_f64(), authoritative: true, version };
-        connection.say(routes, Form::Json, &welcome);
+        if matches!(dialect, Dialect::WebSocket | Dialect::Tcp) {
+            connection.say(routes, Form::Json, &welcome);
+        }
         connection
+    }
+
+    /// What it speaks.
+    #[inline]
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
     }
 
     /// Gives it input to read before any other.
@@ -176,7 +157,7 @@ impl Connection {
             if over_budget {
                 break;
             }
-            let (frame, length) = match self.reader.read(rest, limits.message_bytes) {
+            let (frame, length) = match self.next_frame(rest, limits.message_bytes) {
                 Ok(Some(read)) => read,
                 Ok(None) => break,
                 Err(why) => {
@@ -195,11 +176,8 @@ impl Connection {
                 Frame::Ping(payload) => websocket::write_pong(&mut self.queue, &rest[payload]),
                 Frame::Close(code) => self.close_with(Close::Goodbye, code, now),
                 Frame::Pong(payload) => {
-                    if self.probed.1 && rest[payload] == self.probed.0.subsec_nanos().to_le_bytes()
-                    {
-                        self.probed.1 = false;
-                        deliver(Inbound::RoundTrip(now.saturating_sub(self.probed.0)));
-                    }
+                    let nonce = rest[payload].try_into().map_or(0, u32::from_le_bytes);
+                    self.probe_answered(nonce, now, &mut deliver);
                 }
                 Frame::Nothing => {}
             }
@@ -216,7 +194,21 @@ impl Connection {
             }
             _ => self.backlog = rest.to_vec(),
         }
-        !over_budget && !matches!(self.phase, Phase::LoggingIn(_))
+        !over_budget && !matches!(self.phase, Phase::LoggingIn(..))
+    }
+
+    #[inline]
+    fn next_frame(
+        &mut self,
+        input: &mut [u8],
+        limit: usize,
+    ) -> Result<Option<(Frame, usize)>, Close> {
+        if self.dialect.is_websocket() {
+            return self.reader.read(input, limit);
+        }
+        let payload = native::read(input, limit)?;
+        Ok(payload
+            .map(|payload| (Frame::Message { text: false, payload: payload.clone() }, payload.end)))
     }
 
     fn message(
@@ -229,30 +221,30 @@ impl Connection {
     ) {
         if text && str::from_utf8(message).is_err() {
             return self.close(Close::NotText, now);
+        } else if self.dialect == Dialect::Envelope && message == b"ping" {
+            return self.dialect.write_text(&mut self.queue, b"pong");
         }
-        let (form, opcode, decoded) = dialect::decode(routes, text, message);
+        let (form, opcode, decoded) = match self.dialect.decode(routes, text, message) {
+            Ok(decoded) => decoded,
+            Err(why) => return self.close(why, now),
+        };
         let playing = matches!(self.phase, Phase::Playing(_));
-        let payload = decoded.as_deref().map_err(Reject::clone);
-        let payload = match (payload, opcode) {
-            (Ok(payload), PingMessage::OPCODE) => match PingMessage::decode(payload) {
-                Ok(PingMessage { client_timestamp_ms }) => {
-                    let pong = PongMessage {
-                        client_timestamp_ms,
-                        server_timestamp_ms: now.as_millis() as u64,
-                    };
-                    self.say(routes, form, &pong);
-                    return self.probe(now);
+        let payload = match (decoded.as_deref().map_err(Reject::clone), opcode) {
+            (Ok(payload), PingMessage::OPCODE | Probe::OPCODE | AskChallenge::OPCODE) => {
+                match self.answer_here(routes, now, (form, opcode, payload), deliver) {
+                    Ok(()) => return,
+                    Err(error) => Err(malformed(error)),
                 }
-                Err(error) => Err(malformed(error)),
-            },
-            (Ok(payload), _) => match (Login::decode(opcode, payload), playing) {
+            }
+            (Ok(payload), _) => match (Login::decode(opcode, payload, self.challenge), playing) {
                 (None, true) => Ok(payload),
                 (None, false) if routes.get(opcode).is_none() => Err(Reject::new("unknown_route")),
                 (None, false) => Err(Reject::new("not_logged_in")),
                 (Some(_), true) => Err(Reject::new("already_logged_in")),
                 (Some(Err(reject)), false) => Err(reject),
-                (Some(Ok(login)), false) => {
-                    self.phase = Phase::LoggingIn(form);
+                (Some(Ok(mut login)), false) => {
+                    login.wants.loading |= self.dialect == Dialect::Rpc;
+                    self.phase = Phase::LoggingIn(form, opcode);
                     return deliver(Inbound::Login(login));
                 }
             },
@@ -264,18 +256,64 @@ impl Connection {
         }
     }
 
+    /// Answers what is about the connection and not the game.
+    fn answer_here(
+        &mut self,
+        routes: &Routes,
+        now: Duration,
+        (form, opcode, payload): (Form, u16, &[u8]),
+        deliver: &mut impl FnMut(Inbound),
+    ) -> Result<(), prost::DecodeError> {
+        match opcode {
+            PingMessage::OPCODE => {
+                let PingMessage { client_timestamp_ms } = PingMessage::decode(payload)?;
+                self.say(
+                    routes,
+                    form,
+                    &PongMessage {
+                        client_timestamp_ms,
+                        server_timestamp_ms: now.as_millis() as u64,
+                    },
+                );
+                // Browsers answer a WebSocket ping by themselves. With the pong it costs no write.
+                if self.dialect.is_websocket()
+                    && let Some(nonce) = self.probe(now)
+                {
+                    websocket::write_ping(&mut self.queue, &nonce.to_le_bytes());
+                }
+            }
+            Probe::OPCODE => {
+                let nonce = match Probe::decode(payload)?.nonce {
+                    0 => self.probe(now),
+                    echoed => {
+                        self.probe_answered(echoed, now, deliver);
+                        None
+                    }
+                };
+                if nonce.is_some() || form.is_always_answered() {
+                    self.say(routes, form, &Probe { nonce: nonce.unwrap_or(0) });
+                }
+            }
+            _ => self.say(routes, form, &Challenge { challenge: self.challenge.into() }),
+        }
+        Ok(())
+    }
+
     /// Accepts the pending login with this result. `events` is the form that the login asked for.
-    pub fn admit(&mut self, routes: &Routes, result: &impl Message, events: Form, now: Duration) {
-        if let Phase::LoggingIn(form) = self.phase {
-            (self.phase, self.heard) = (Phase::Playing(events), now);
-            self.say(routes, form, result);
+    pub fn admit(&mut self, routes: &Routes, result: AuthResult, events: Form, now: Duration) {
+        let Phase::LoggingIn(form, opcode) = self.phase else { return };
+        (self.phase, self.heard) = (Phase::Playing(events), now);
+        match opcode {
+            _ if self.dialect == Dialect::Envelope => {}
+            LoginGame::OPCODE => self.say(routes, form, &LoginGameResult { result: Some(result) }),
+            _ => self.say(routes, form, &result),
         }
     }
 
     /// Refuses the pending login, if there is one, and closes.
     pub fn turn_away(&mut self, routes: &Routes, reject: &Reject, why: Close, now: Duration) {
-        if let Phase::LoggingIn(form) = self.phase {
-            self.refuse(routes, form, Auth::OPCODE, reject);
+        if let Phase::LoggingIn(form, opcode) = self.phase {
+            self.refuse(routes, form, opcode, reject);
         }
         self.close(why, now);
     }
@@ -287,23 +325,14 @@ impl Connection {
             Phase::Playing(events) => form.unwrap_or(events),
             _ => form.unwrap_or_default(),
         };
-        // What has no JSON form any more, because its mod has just gone, still arrives.
-        match (form == Form::Json).then(|| dialect::to_json(routes, opcode, payload)).flatten() {
-            Some(json) => websocket::write(&mut self.queue, websocket::TEXT, &[], &json),
-            None => Self::frame(&mut self.queue, opcode, payload),
-        }
+        self.dialect.write(&mut self.queue, routes, form, opcode, payload);
     }
 
     /// Queues the refusal of a request.
     pub fn refuse(&mut self, routes: &Routes, form: Form, request: u16, reject: &Reject) {
-        let (opcode, payload) = routes.refusal(request, reject);
-        self.send(routes, Some(form), opcode, &payload);
-    }
-
-    /// Appends a binary message as it goes on the wire, for a caller that writes it directly.
-    #[inline]
-    pub fn frame(out: &mut Vec<u8>, opcode: u16, payload: &[u8]) {
-        websocket::write(out, websocket::BINARY, &opcode.to_be_bytes(), payload);
+        if self.closing().is_none() {
+            self.dialect.write_refusal(&mut self.queue, routes, form, request, reject);
+        }
     }
 
     /// Queues the part of a direct write that the socket did not take.
@@ -358,12 +387,18 @@ impl Connection {
         false
     }
 
-    /// Measures the link with a WebSocket ping, which browsers answer by themselves. It goes out
-    /// with the pong to a player's own ping, so it costs no write and does not wait for a tick.
-    fn probe(&mut self, now: Duration) {
-        if matches!(self.phase, Phase::Playing(_)) && now >= self.probed.0 + PROBE_PAUSE {
+    /// Starts to time the link if that is due, and gives the number that must come back.
+    fn probe(&mut self, now: Duration) -> Option<u32> {
+        (matches!(self.phase, Phase::Playing(_)) && now >= self.probed.0 + PROBE_PAUSE).then(|| {
             self.probed = (now, true);
-            websocket::write_ping(&mut self.queue, &now.subsec_nanos().to_le_bytes());
+            now.subsec_nanos() + 1
+        })
+    }
+
+    fn probe_answered(&mut self, nonce: u32, now: Duration, deliver: &mut impl FnMut(Inbound)) {
+        if self.probed.1 && nonce == self.probed.0.subsec_nanos() + 1 {
+            self.probed.1 = false;
+            deliver(Inbound::RoundTrip(now.saturating_sub(self.probed.0)));
         }
     }
 
@@ -378,7 +413,7 @@ impl Connection {
     fn close_with(&mut self, why: Close, code: u16, now: Duration) {
         if self.closing().is_none() {
             if why != Close::Lost {
-                websocket::write_close(&mut self.queue, code, why.word());
+                self.dialect.write_close(&mut self.queue, why, code);
             }
             (self.phase, self.since, self.backlog) = (Phase::Closing(why), now, Vec::new());
         }

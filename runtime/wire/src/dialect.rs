@@ -1,185 +1,163 @@
-//! The FreeExile dialect: `opcode:u16be` and protobuf, or flat JSON with a `"type"`.
+//! The dialects. Each is a framing and a codec onto the one route table.
 
 use std::borrow::Cow;
 
-use freeexile_proto::auth::{Auth, AuthGuest, AuthSimulator};
-use freeexile_proto::network::PongMessage;
+use freeexile_proto::network;
 use freeexile_sdk::{Message, Reject};
-use prost::Message as _;
-use prost_reflect::{DeserializeOptions, DynamicMessage, SerializeOptions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Routes;
+use crate::{Close, Routes, envelope, flat, native, routes, websocket};
+
+/// What a connection speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    /// Opcodes and flat JSON in WebSocket frames.
+    #[default]
+    WebSocket,
+    /// The same messages, each behind its length.
+    Tcp,
+    /// Invoke, Return and Notify, each behind its length.
+    Rpc,
+    /// `{type, payload}` in WebSocket text frames.
+    Envelope,
+}
 
 /// How a message is written. A reply takes the form of its request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
-    /// An opcode and protobuf.
+    /// An opcode and protobuf. In RPC, a Notify.
     #[default]
     Binary,
-    /// A flat JSON object.
+    /// The dialect's JSON.
     Json,
+    /// The RPC Invoke with this sequence, or its Return.
+    Invoke(u32),
+    /// The REST call or operator's command with this number. It has no connection.
+    Call(u32),
 }
 
-/// Which state stream a client gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stream {
-    /// `WorldStateSync` every tick.
-    #[default]
-    Full,
-    /// Only what changed: see [`compact`](crate::compact).
-    Compact,
-    /// Nothing.
-    None,
-}
-
-impl Stream {
-    /// The word that asks for it in a login.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::Compact => "compact",
-            Self::None => "none",
-        }
-    }
-}
-
-impl std::str::FromStr for Stream {
-    type Err = Reject;
-
-    fn from_str(word: &str) -> Result<Self, Reject> {
-        let known = [Self::Full, Self::Compact, Self::None]
-            .into_iter()
-            .find(|stream| stream.word() == word);
-        known.ok_or_else(|| malformed(r#"sync must be "full", "compact" or "none""#))
-    }
-}
-
-/// What a client wants to be told of the world.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Wants {
-    /// Its state stream.
-    pub stream: Stream,
-    /// Whether it gets each instance's `ZoneTerrain`.
-    pub terrain: bool,
-}
-
-impl From<Stream> for Wants {
-    fn from(stream: Stream) -> Self {
-        Self { stream, terrain: false }
-    }
-}
-
-/// What a client logs in with. It is not `Debug`, so that a token cannot reach a log.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Credential {
-    /// A JWT, a session token, or whatever a studio's authenticator reads.
-    Token(String),
-    /// A wish for a new account.
-    Guest,
-    /// A dev-mode token.
-    Simulator(String),
-}
-
-/// A client's login request.
-#[derive(Clone)]
-pub struct Login {
-    /// Who they say they are.
-    pub credential: Credential,
-    /// What they want to be told of the world.
-    pub wants: Wants,
-    /// The form in which they want messages that answer no request.
-    pub events: Form,
-}
-
-impl Login {
-    /// Reads a login, or gives `None` if `opcode` is not one.
-    pub(crate) fn decode(opcode: u16, payload: &[u8]) -> Option<Result<Self, Reject>> {
-        let fields = match opcode {
-            Auth::OPCODE => Auth::decode(payload)
-                .map(|m| (Credential::Token(m.token), m.sync, m.events, m.terrain)),
-            AuthGuest::OPCODE => {
-                AuthGuest::decode(payload).map(|m| (Credential::Guest, m.sync, m.events, m.terrain))
-            }
-            AuthSimulator::OPCODE => AuthSimulator::decode(payload)
-                .map(|m| (Credential::Simulator(m.token), m.sync, m.events, m.terrain)),
-            _ => return None,
-        };
-        Some(fields.map_err(malformed).and_then(|(credential, sync, events, terrain)| {
-            let stream = if sync.is_empty() { Stream::Full } else { sync.parse()? };
-            let events = match events.as_str() {
-                "" | "binary" => Form::Binary,
-                "json" => Form::Json,
-                _ => return Err(malformed(r#"events must be "binary" or "json""#)),
-            };
-            Ok(Self { credential, wants: Wants { stream, terrain }, events })
-        }))
+impl Form {
+    /// Whether a request is answered even if its route has no reply.
+    pub fn is_always_answered(self) -> bool {
+        matches!(self, Self::Invoke(_) | Self::Call(_))
     }
 }
 
 /// A client's message as protobuf, or why it is refused. The opcode is 0 if it cannot be told.
 pub(crate) type Decoded<'a> = (Form, u16, Result<Cow<'a, [u8]>, Reject>);
 
-pub(crate) fn decode<'a>(routes: &Routes, text: bool, message: &'a [u8]) -> Decoded<'a> {
-    if text || message.first() == Some(&b'{') {
-        let mut opcode = 0;
-        let payload = from_json(routes, message, &mut opcode);
-        return (Form::Json, opcode, payload.map(Cow::Owned));
+impl Dialect {
+    /// Whether its frames are WebSocket's.
+    #[inline]
+    pub fn is_websocket(self) -> bool {
+        matches!(self, Self::WebSocket | Self::Envelope)
     }
-    match message.split_first_chunk() {
-        Some((opcode, payload)) => (Form::Binary, u16::from_be_bytes(*opcode), Ok(payload.into())),
-        None => (Form::Binary, 0, Err(malformed("a binary message starts with a 2-byte opcode"))),
+
+    /// Appends a binary message that answers no request, as it goes on the wire.
+    #[inline]
+    pub fn frame(self, out: &mut Vec<u8>, opcode: u16, payload: &[u8]) {
+        match self {
+            Self::Rpc => native::write(out, &native::Header::notify(opcode).to_bytes(), payload),
+            Self::Tcp => native::write(out, &opcode.to_be_bytes(), payload),
+            _ => websocket::write(out, websocket::BINARY, &opcode.to_be_bytes(), payload),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn decode<'a>(
+        self,
+        routes: &Routes,
+        text: bool,
+        message: &'a [u8],
+    ) -> Result<Decoded<'a>, Close> {
+        match self {
+            Self::WebSocket | Self::Tcp => Ok(flat::decode(routes, text, message)),
+            Self::Rpc => native::decode_rpc(message),
+            Self::Envelope => Ok(from_json(routes, message, envelope::payload)),
+        }
+    }
+
+    pub(crate) fn write(
+        self,
+        out: &mut Vec<u8>,
+        routes: &Routes,
+        form: Form,
+        opcode: u16,
+        payload: &[u8],
+    ) {
+        let json = match (self, form) {
+            (_, Form::Invoke(sequence)) => {
+                let header =
+                    native::Header { kind: native::Kind::Return, method: opcode.into(), sequence };
+                return native::write(out, &header.to_bytes(), payload);
+            }
+            (Self::Envelope, _) => envelope::wrap(routes, opcode, payload),
+            (Self::WebSocket | Self::Tcp, Form::Json) => flat::to_json(routes, opcode, payload),
+            _ => None,
+        };
+        // What has no JSON form any more, because its mod has just gone, still arrives.
+        match json {
+            Some(json) => self.write_text(out, &json),
+            None => self.frame(out, opcode, payload),
+        }
+    }
+
+    pub(crate) fn write_text(self, out: &mut Vec<u8>, text: &[u8]) {
+        match self {
+            Self::Tcp => native::write(out, &[], text),
+            _ => websocket::write(out, websocket::TEXT, &[], text),
+        }
+    }
+
+    pub(crate) fn write_refusal(
+        self,
+        out: &mut Vec<u8>,
+        routes: &Routes,
+        form: Form,
+        request: u16,
+        reject: &Reject,
+    ) {
+        if self == Self::Envelope {
+            return self.write_text(out, &envelope::refusal(reject));
+        }
+        let (opcode, payload) = routes.refusal(request, reject);
+        self.write(out, routes, form, opcode, &payload);
+    }
+
+    /// Where there are no close frames, an `Error` about no request gives the reason.
+    pub(crate) fn write_close(self, out: &mut Vec<u8>, why: Close, code: u16) {
+        match self.is_websocket() {
+            true => websocket::write_close(out, code, why.word()),
+            false => {
+                self.frame(out, network::Error::OPCODE, &routes::error(0, &Reject::new(why.word())))
+            }
+        }
     }
 }
 
-fn from_json(routes: &Routes, json: &[u8], opcode: &mut u16) -> Result<Vec<u8>, Reject> {
-    let mut fields: Map<String, Value> = serde_json::from_slice(json).map_err(malformed)?;
-    let Some(Value::String(name)) = fields.remove("type") else {
-        return Err(malformed(r#"a JSON message needs a "type""#));
-    };
-    let route = routes
-        .named(&name)
-        .ok_or_else(|| Reject::new("unknown_route").because("no message has this type"))?;
-    *opcode = route.opcode;
-    // As in protobuf, a newer client's extra fields are passed over.
-    let options = DeserializeOptions::new().deny_unknown_fields(false);
-    let message = DynamicMessage::deserialize_with_options(
-        route.message.clone(),
-        Value::Object(fields),
-        &options,
-    );
-    Ok(message.map_err(malformed)?.encode_to_vec())
+/// Reads a JSON object with a `"type"`. `fields` finds the message's own among the rest.
+pub(crate) fn from_json(
+    routes: &Routes,
+    json: &[u8],
+    fields: fn(Map<String, Value>) -> Value,
+) -> Decoded<'static> {
+    let mut opcode = 0;
+    let payload =
+        serde_json::from_slice(json).map_err(malformed).and_then(|mut object: Map<_, _>| {
+            let Some(Value::String(name)) = object.remove("type") else {
+                return Err(malformed(r#"a JSON message needs a "type""#));
+            };
+            let route = routes.named(&name).ok_or_else(no_such_type)?;
+            opcode = route.opcode;
+            envelope::read(&route.message, fields(object), envelope::Unknown::Skip)
+        });
+    (Form::Json, opcode, payload.map(Cow::Owned))
 }
 
-/// The JSON form of an encoded message: snake_case names, every field present, numbers as numbers.
-pub(crate) fn to_json(routes: &Routes, opcode: u16, payload: &[u8]) -> Option<Vec<u8>> {
-    let route = routes.get(opcode)?;
-    let message = DynamicMessage::decode(route.message.clone(), payload).ok()?;
-    // The pong alone has JSON names of its own, which the protocol fixes.
-    let options = SerializeOptions::new()
-        .use_proto_field_name(opcode != PongMessage::OPCODE)
-        .skip_default_fields(false)
-        .stringify_64_bit_integers(false);
-    let mut json = Vec::new();
-    let flat = Typed { name: &route.json, fields: Fields(&message, &options) };
-    serde_json::to_writer(&mut json, &flat).ok().map(|()| json)
-}
-
-#[derive(Serialize)]
-struct Typed<'a> {
-    #[serde(rename = "type")]
-    name: &'a str,
-    #[serde(flatten)]
-    fields: Fields<'a>,
-}
-
-struct Fields<'a>(&'a DynamicMessage, &'a SerializeOptions);
-
-impl Serialize for Fields<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize_with_options(serializer, self.1)
-    }
+pub(crate) fn no_such_type() -> Reject {
+    Reject::new("unknown_route").because("no message has this type")
 }
 
 pub(crate) fn malformed(why: impl ToString) -> Reject {

@@ -10,7 +10,7 @@ use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, Value};
 use rustc_hash::FxHashMap;
 
 use crate::schema::option;
-use crate::{Schema, compact};
+use crate::{Schema, compact, rest};
 
 /// Every message that can travel, by opcode and by JSON name.
 #[derive(Clone, Debug)]
@@ -30,6 +30,10 @@ pub struct Route {
     pub message: MessageDescriptor,
     /// The opcode of what answers it.
     pub reply: Option<u16>,
+    /// Its REST route, as a method and a path.
+    pub http: Option<(String, String)>,
+    /// Whether its reply to a REST call also goes to the player's connection.
+    pub echo: bool,
     /// The plugin that first declared it.
     pub plugin: String,
 }
@@ -45,7 +49,10 @@ pub enum RouteError {
     /// Its reply is not in its schema.
     #[error("the reply of {0}, {1}, is not in its schema")]
     NoReply(String, String),
-    /// Another message has its opcode or JSON name.
+    /// Its REST route cannot be used.
+    #[error("{0}: write `option (freeexile.http)` as \"GET /path\" or \"POST /path/{{field}}\"")]
+    BadHttp(String),
+    /// Another message has its opcode, JSON name or REST route.
     #[error(
         "{message} wants {what}, which {holder} of `{plugin}` has: change one in its .proto file"
     )]
@@ -71,6 +78,10 @@ impl Default for Routes {
             auth::Auth::NAME,
             auth::AuthGuest::NAME,
             auth::AuthSimulator::NAME,
+            auth::LoginGame::NAME,
+            auth::AskChallenge::NAME,
+            auth::Redirect::NAME,
+            network::Probe::NAME,
             network::PingMessage::NAME,
             network::Error::NAME,
             network::WorldStateSync::NAME,
@@ -132,11 +143,7 @@ impl Routes {
         let reply = self.get(request).and_then(|route| self.get(route.reply?));
         reply
             .and_then(|reply| Some((reply.opcode, failed(&reply.message, reject)?)))
-            .unwrap_or_else(|| {
-                let (code, message) = (reject.code.to_string(), reject.message.to_string());
-                let error = network::Error { code, message, opcode: request.into() };
-                (network::Error::OPCODE, error.encode_to_vec())
-            })
+            .unwrap_or_else(|| (network::Error::OPCODE, error(request, reject)))
     }
 
     fn insert(
@@ -168,11 +175,43 @@ impl Routes {
         if let Some(holder) = self.named(&json).filter(|holder| holder.opcode != opcode) {
             return Err(taken(format!("the JSON name {json:?}"), holder));
         }
+        let http = match setting("freeexile.http") {
+            Some(Value::String(http)) => {
+                Some(rest::parse(&http, message).ok_or_else(|| RouteError::BadHttp(name.into()))?)
+            }
+            _ => None,
+        };
+        let rival = |http| {
+            self.iter().find(|it| {
+                it.opcode != opcode
+                    && it.http.as_ref().is_some_and(|theirs| rest::overlap(theirs, http))
+            })
+        };
+        if let Some((holder, (method, path))) =
+            http.as_ref().and_then(|http| Some((rival(http)?, http)))
+        {
+            return Err(taken(format!("the route {method} {path}"), holder));
+        }
+        let echo = setting("freeexile.echo") == Some(Value::Bool(true));
         Ok(self.by_opcode.entry(opcode).or_insert_with(|| {
             self.by_json.insert(json.clone(), opcode);
-            Route { opcode, json, message: message.clone(), reply: None, plugin: plugin.into() }
+            Route {
+                opcode,
+                json,
+                message: message.clone(),
+                reply: None,
+                http,
+                echo,
+                plugin: plugin.into(),
+            }
         }))
     }
+}
+
+/// An encoded `Error`.
+pub(crate) fn error(request: u16, reject: &Reject) -> Vec<u8> {
+    let (code, message) = (reject.code.to_string(), reject.message.to_string());
+    network::Error { code, message, opcode: request.into() }.encode_to_vec()
 }
 
 /// A reply with only its failure fields set, if it has any.

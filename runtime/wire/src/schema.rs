@@ -28,6 +28,11 @@ impl Schema {
         Ok(Self { pools: sets.into_iter().map(read).collect::<Result<_, _>>()? })
     }
 
+    /// Every message.
+    pub fn messages(&self) -> impl Iterator<Item = MessageDescriptor> {
+        self.pools.iter().flat_map(DescriptorPool::all_messages)
+    }
+
     /// The message with this full name.
     pub fn message(&self, name: &str) -> Option<MessageDescriptor> {
         self.pools.iter().find_map(|pool| pool.get_message_by_name(name))

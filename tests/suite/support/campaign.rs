@@ -15,9 +15,10 @@ use freeexile_framework::Builder;
 use freeexile_framework::client::Sighting;
 use freeexile_framework::sdk::Message;
 use {
-    freeexile_chat as _, freeexile_combat as _, freeexile_items as _, freeexile_monsters as _,
-    freeexile_npcs as _, freeexile_party as _, freeexile_portals as _, freeexile_progression as _,
-    freeexile_quests as _, freeexile_zones as _,
+    freeexile_chat as _, freeexile_combat as _, freeexile_idle as _, freeexile_items as _,
+    freeexile_monsters as _, freeexile_npcs as _, freeexile_party as _, freeexile_portals as _,
+    freeexile_progression as _, freeexile_quests as _, freeexile_spirits as _,
+    freeexile_world_entry as _, freeexile_zones as _,
 };
 
 use super::*;
@@ -31,6 +32,16 @@ pub const FROST: u32 = 3;
 
 /// The reference server's game with the content in a folder, and `toml` laid over it.
 pub fn campaign_in(content: &std::path::Path, toml: &str) -> Result<Builder, String> {
+    let mut config = campaign_config(content, toml)?;
+    config.mods.folder = None;
+    Ok(Server::builder(config))
+}
+
+pub fn campaign_with_mods(toml: &str) -> Builder {
+    Server::builder(campaign_config(&root().join("examples/freeexile/content"), toml).unwrap())
+}
+
+fn campaign_config(content: &std::path::Path, toml: &str) -> Result<Config, String> {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("server.toml");
     std::fs::write(
@@ -40,9 +51,7 @@ pub fn campaign_in(content: &std::path::Path, toml: &str) -> Result<Builder, Str
     .unwrap();
     let sources =
         Sources::default().defaults(include_str!("../../../examples/freeexile/server.toml"));
-    let mut config = sources.file(file).load().map_err(|error| error.to_string())?;
-    config.mods.folder = None;
-    Ok(Server::builder(config))
+    sources.file(file).load().map_err(|error| error.to_string())
 }
 
 pub fn campaign(toml: &str) -> Builder {

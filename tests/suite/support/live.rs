@@ -23,7 +23,17 @@ pub fn runtime() -> &'static tokio::runtime::Runtime {
 pub fn config(toml: &str) -> Config {
     let mut config = Config::from_toml(toml).unwrap();
     (config.server.listen, config.server.shards) = ("127.0.0.1:0".parse().unwrap(), 2);
+    config.server.data = tempfile::tempdir_in(scratch()).unwrap().keep();
     config
+}
+
+/// A folder for what outlasts a test. Each run of the suite empties it.
+pub fn scratch() -> PathBuf {
+    static EMPTIED: Once = Once::new();
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scratch");
+    EMPTIED.call_once(|| _ = std::fs::remove_dir_all(&folder));
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
 }
 
 pub fn start(builder: Builder) -> Server {
@@ -50,11 +60,38 @@ pub fn join(url: &str, credential: Credential) -> Client {
     client
 }
 
+pub struct Response {
+    pub status: u16,
+    pub head: String,
+    pub body: Vec<u8>,
+}
+
+impl Response {
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap_or_else(|_| panic!("{}", self.text()))
+    }
+
+    pub fn text(&self) -> String {
+        format!("{}\r\n\r\n{}", self.head, String::from_utf8_lossy(&self.body))
+    }
+}
+
+/// Sends `request`, which is a method and a path.
+pub fn http(address: SocketAddr, request: &str, headers: &[&str], body: &[u8]) -> Response {
+    let (mut stream, mut bytes) = (TcpStream::connect(address).unwrap(), Vec::new());
+    let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
+    let head = format!("{request} HTTP/1.0\r\nHost: test\r\nContent-Length: {}\r\n", body.len());
+    // A server that refuses early may close before it has all been written.
+    let _ = stream.write_all(&[format!("{head}{headers}\r\n").as_bytes(), body].concat());
+    let _ = stream.read_to_end(&mut bytes);
+    let end = bytes.windows(4).position(|it| it == b"\r\n\r\n").expect("a response");
+    let head = String::from_utf8_lossy(&bytes[..end]).into_owned();
+    Response { status: head[9..12].parse().unwrap(), head, body: bytes.split_off(end + 4) }
+}
+
 pub fn http_get(address: SocketAddr, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    response
+    http(address, &format!("GET {path}"), &[], b"").text()
 }
 
 /// Polls for something that another thread or process will bring about.
@@ -98,7 +135,9 @@ pub fn target() -> PathBuf {
 /// The reference server's command, in `folder` and on free ports.
 pub fn reference(folder: &Path) -> Command {
     let mut command = Command::new(binaries().join("freeexile-server"));
-    command.current_dir(folder).args(["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"]);
+    command
+        .current_dir(folder)
+        .args(["--listen", "--tcp", "--rpc", "--admin"].map(|flag| format!("{flag}=127.0.0.1:0")));
     command
 }
 
@@ -130,6 +169,11 @@ impl Process {
                 return rest.into();
             }
         }
+    }
+
+    /// What it has yet to be heard saying, once it has ended.
+    pub fn rest(&self) -> String {
+        self.lines.iter().collect::<Vec<_>>().join("\n")
     }
 
     pub fn url(&self) -> String {

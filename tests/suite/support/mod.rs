@@ -1,8 +1,14 @@
 //! What many tests share.
 
 pub mod campaign;
+pub mod disk;
+pub mod idle;
 pub mod live;
 pub mod mods;
+pub mod nodes;
+pub mod raw;
+pub mod services;
+pub mod traders;
 
 use std::path::PathBuf;
 
@@ -21,6 +27,11 @@ pub fn root() -> PathBuf {
 
 pub fn seconds(seconds: f32) -> Duration {
     Duration::from_secs_f32(seconds)
+}
+
+/// A number that a longer run sets, such as `SEEDS`.
+pub fn from_environment(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 /// Property tests are seeded, so a failure comes again.

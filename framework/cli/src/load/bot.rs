@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
-use freeexile_client::{Client, Credential};
+use anyhow::{bail, ensure};
+use freeexile_client::{Client, Credential, Dialect};
 use freeexile_proto::network::{self, PingMessage, PlayerMoveInput, PongMessage};
 use freeexile_sdk::{Message, Vec2};
+use freeexile_sim::Settings;
 use mio::{Interest, Registry, Token};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
@@ -24,7 +25,9 @@ pub struct Bot {
     due: Option<Instant>,
     pub client: Box<Client>,
     index: usize,
-    _watched: mio::net::TcpStream,
+    /// The stream that is being watched, and how many redirects led to it.
+    watched: (mio::net::TcpStream, u32),
+    hero: super::hero::Hero,
     rng: Pcg32,
     login_sent: Instant,
     tick: Duration,
@@ -43,15 +46,22 @@ impl Bot {
         connect: &freeexile_client::Options,
         registry: &Registry,
     ) -> anyhow::Result<Self> {
-        let mut client = Box::new(Client::connect_with(&options.url, connect)?);
-        let mut watched = mio::net::TcpStream::from_std(client.stream().tcp().try_clone()?);
-        registry.register(&mut watched, Token(index), Interest::READABLE)?;
-        let now = Instant::now();
+        let (mut url, now) = (options.url.clone(), Instant::now());
+        if url.ends_with("/api/v1/ws") {
+            ensure!(
+                options.simulator,
+                "the envelope's login is in its address, so its bots need --simulator"
+            );
+            url += &format!("?token={}", token(index));
+        }
+        let mut client = Box::new(Client::connect_with(&url, connect)?);
+        let watched = watch(&mut client, index, registry)?;
         Ok(Self {
             due: None,
             client,
             index,
-            _watched: watched,
+            watched,
+            hero: Default::default(),
             rng: Pcg32::seed_from_u64(index as u64),
             login_sent: now,
             tick: Duration::ZERO,
@@ -65,10 +75,13 @@ impl Bot {
     }
 
     pub fn log_in(&mut self, options: &Options) -> anyhow::Result<()> {
-        let simulator = options
-            .simulator
-            .then(|| Credential::Simulator(format!("DEV_SIMULATOR_TOKEN_BOT_{}", self.index)));
+        let simulator = options.simulator.then(|| Credential::Simulator(token(self.index)));
         self.login_sent = Instant::now();
+        if self.client.dialect() == Dialect::Envelope {
+            // It has no login result to give the tick rate.
+            self.begin(Settings::default().tick_rate, self.login_sent);
+            return Ok(());
+        }
         Ok(self.client.send_login(simulator.unwrap_or(Credential::Guest), options.sync)?)
     }
 
@@ -76,17 +89,16 @@ impl Bot {
         self.due.is_some()
     }
 
-    pub fn read(&mut self, tally: &mut Tally) -> anyhow::Result<()> {
+    pub fn read(&mut self, tally: &mut Tally, registry: &Registry) -> anyhow::Result<()> {
         self.client.poll()?;
+        if self.watched.1 != self.client.hops() {
+            self.watched = watch(&mut self.client, self.index, registry)?;
+        }
         let now = Instant::now();
         match (self.due, self.client.login_result(), self.client.closed()) {
             (None, Some(Ok(result)), _) => {
                 tally.login.add(now - self.login_sent);
-                // Each is on a phase of its own, as real players are.
-                self.tick = Duration::from_secs(1) / result.tick_rate.max(1);
-                self.due = Some(now + self.tick.mul_f32(self.rng.random()));
-                self.next_ping = now + PING_PAUSE.mul_f32(self.rng.random());
-                self.next_turn = now + LOOK_PAUSE.mul_f32(self.rng.random());
+                self.begin(result.tick_rate, now);
             }
             (None, Some(Err(reject)), _) => bail!("a login was refused: {reject}"),
             (None, None, Some(why)) => {
@@ -115,10 +127,21 @@ impl Bot {
                 freeexile_client::Incoming::Binary(network::Error::OPCODE, _) => {
                     tally.refusals += 1
                 }
-                _ => tally.deeds.count(&incoming, me, player),
+                _ => {
+                    tally.deeds.count(&incoming, me, player);
+                    self.hero.hear(&incoming, now);
+                }
             }
         }
         Ok(())
+    }
+
+    /// Each is on a phase of its own, as real players are.
+    fn begin(&mut self, tick_rate: u32, now: Instant) {
+        self.tick = Duration::from_secs(1) / tick_rate.max(1);
+        self.due = Some(now + self.tick.mul_f32(self.rng.random()));
+        self.next_ping = now + PING_PAUSE.mul_f32(self.rng.random());
+        self.next_turn = now + LOOK_PAUSE.mul_f32(self.rng.random());
     }
 
     /// Sends what is due. A connection that has ended shows in the report.
@@ -130,7 +153,10 @@ impl Bot {
             self.pings.push_back(Instant::now());
             let _ = self.client.send(&PingMessage::default());
         }
-        if workload == Workload::Idle {
+        if workload == Workload::Hero {
+            self.hero.act(&mut self.client, now);
+            return self.due = Some(now + LOOK_PAUSE / 4);
+        } else if workload == Workload::Idle {
             return self.due = Some(self.next_ping);
         }
         self.due = Some((due + self.tick).max(now - self.tick));
@@ -154,4 +180,19 @@ impl Bot {
             ..Default::default()
         });
     }
+}
+
+fn token(index: usize) -> String {
+    format!("DEV_SIMULATOR_TOKEN_BOT_{index}")
+}
+
+fn watch(
+    client: &mut Client,
+    index: usize,
+    registry: &Registry,
+) -> std::io::Result<(mio::net::TcpStream, u32)> {
+    let mut stream = mio::net::TcpStream::from_std(client.stream().tcp().try_clone()?);
+    registry
+        .register(&mut stream, Token(index), Interest::READABLE)
+        .map(|()| (stream, client.hops()))
 }

@@ -1,6 +1,7 @@
 //! `freeexile load`: many bots on one thread.
 
 mod bot;
+mod hero;
 mod hunter;
 mod report;
 
@@ -23,7 +24,7 @@ const LOGIN_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The server
+    /// The server, as ws://, tcp:// or rpc:// (wss://, tcps:// or rpcs:// under TLS), or ws://HOST/api/v1/ws for the envelope
     #[arg(default_value = "ws://127.0.0.1:8080")]
     url: String,
     /// How many bots
@@ -44,7 +45,7 @@ pub struct Options {
     /// Log in with simulator tokens, as the same accounts each time, instead of as new guests
     #[arg(long)]
     simulator: bool,
-    /// A PEM certificate to trust for wss://
+    /// A PEM certificate to trust for TLS
     #[arg(long, value_name = "FILE")]
     trust: Option<PathBuf>,
     /// Print the report as one line of JSON
@@ -62,6 +63,8 @@ enum Workload {
     Fight,
     /// Only a ping every 2 s
     Idle,
+    /// Have an idle hero fight one enemy after another
+    Hero,
 }
 
 struct Swarm<'a> {
@@ -148,7 +151,7 @@ impl Swarm<'_> {
     fn round(&mut self) -> anyhow::Result<()> {
         let _ = self.poll.poll(&mut self.events, Some(Duration::ZERO));
         for event in &self.events {
-            self.bots[event.token().0].read(&mut self.tally)?;
+            self.bots[event.token().0].read(&mut self.tally, self.poll.registry())?;
         }
         let now = Instant::now();
         self.bots.iter_mut().for_each(|bot| bot.act(self.options.workload, now));

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use freeexile_client::Incoming;
 use freeexile_proto::chat::ChatMessage;
 use freeexile_proto::combat::CombatDamageEvent;
+use freeexile_proto::idle::CombatEnd;
 use freeexile_proto::items::ItemResult;
+use freeexile_sdk::Message;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
@@ -30,6 +32,7 @@ pub struct Deeds {
     hits: u64,
     pickups: u64,
     chat_lines: u64,
+    victories: u64,
 }
 
 pub struct Latencies(Histogram<u64>);
@@ -101,6 +104,7 @@ impl Deeds {
         self.hits += u64::from(
             incoming.decode().is_some_and(|it: CombatDamageEvent| it.source_entity_id == entity),
         );
+        self.victories += u64::from(matches!(incoming, Incoming::Binary(CombatEnd::OPCODE, _)));
         self.pickups += u64::from(incoming.decode().is_some_and(|it: ItemResult| it.success));
         self.chat_lines += u64::from(
             incoming.decode().is_some_and(|it: ChatMessage| it.sender_player_id == player),
@@ -153,11 +157,14 @@ impl fmt::Display for Report {
                 writeln!(f, "{name:13} p50 {p50:.1}, p90 {p90:.1}, p99 {p99:.1}, max {max:.1} ms")?;
             }
         }
-        if let Deeds { hits: hits @ 1.., pickups, chat_lines } = self.deeds {
+        if let Deeds { hits: hits @ 1.., pickups, chat_lines, .. } = self.deeds {
             writeln!(
                 f,
                 "fighting      {hits} hits, {pickups} pickups, {chat_lines} lines of chat"
             )?;
+        }
+        if self.deeds.victories > 0 {
+            writeln!(f, "heroes        {} victories", self.deeds.victories)?;
         }
         write!(f, "refusals      {}", self.refusals)?;
         self.dropped.iter().try_for_each(|(why, count)| write!(f, "\ndisconnected  {count}: {why}"))

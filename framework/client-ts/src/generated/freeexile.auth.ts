@@ -2,6 +2,26 @@
 import * as $ from "../index.js";
 import * as $freeexile$network from "./freeexile.network.js";
 
+/** Asks, before logging in, for what an Attestation must be made over. */
+export interface AskChallenge {
+}
+export const AskChallenge: $.RequestType<AskChallenge, Challenge> = /* @__PURE__ */ $.request("freeexile.auth.AskChallenge", 0x000a, () => Challenge, () => [
+]);
+
+/** Proof that a login comes from the real app on an Apple device. */
+export interface Attestation {
+  keyId: Uint8Array;
+  /** What attestKey gave. It is sent once, with the key's first login. */
+  attestation: Uint8Array;
+  /** What generateAssertion gave. It is sent with every login. */
+  assertion: Uint8Array;
+}
+export const Attestation: $.MessageType<Attestation> = /* @__PURE__ */ $.message("freeexile.auth.Attestation", () => [
+  { no: 1, name: "keyId", type: "bytes" },
+  { no: 2, name: "attestation", type: "bytes" },
+  { no: 3, name: "assertion", type: "bytes" },
+]);
+
 /** Logs in with a JWT, a session token, or whatever the studio's authenticator reads. */
 export interface Auth {
   token: string;
@@ -11,12 +31,21 @@ export interface Auth {
   events: string;
   /** Whether to be sent ZoneTerrain on entering each instance. */
   terrain: boolean;
+  /** Whether to load the scene before playing, at login and at every change of zone. */
+  loading: boolean;
+  /** For a server that requires App Attest. */
+  attestation?: Attestation;
+  /** Whether the client follows a Redirect to another node. */
+  follows: boolean;
 }
 export const Auth: $.RequestType<Auth, AuthResult> = /* @__PURE__ */ $.request("freeexile.auth.Auth", 0x0004, () => AuthResult, () => [
   { no: 1, name: "token", type: "string" },
   { no: 2, name: "sync", type: "string" },
   { no: 3, name: "events", type: "string" },
   { no: 4, name: "terrain", type: "bool" },
+  { no: 5, name: "loading", type: "bool" },
+  { no: 6, name: "attestation", type: Attestation, rule: "optional" },
+  { no: 7, name: "follows", type: "bool" },
 ]);
 
 /** Makes a new account. Keep the session token: it is the only way back to it. */
@@ -24,11 +53,17 @@ export interface AuthGuest {
   sync: string;
   events: string;
   terrain: boolean;
+  loading: boolean;
+  attestation?: Attestation;
+  follows: boolean;
 }
 export const AuthGuest: $.RequestType<AuthGuest, AuthResult> = /* @__PURE__ */ $.request("freeexile.auth.AuthGuest", 0x0005, () => AuthResult, () => [
   { no: 2, name: "sync", type: "string" },
   { no: 3, name: "events", type: "string" },
   { no: 4, name: "terrain", type: "bool" },
+  { no: 5, name: "loading", type: "bool" },
+  { no: 6, name: "attestation", type: Attestation, rule: "optional" },
+  { no: 7, name: "follows", type: "bool" },
 ]);
 
 export interface AuthResult {
@@ -62,15 +97,72 @@ export interface AuthSimulator {
   sync: string;
   events: string;
   terrain: boolean;
+  loading: boolean;
+  attestation?: Attestation;
+  follows: boolean;
 }
 export const AuthSimulator: $.RequestType<AuthSimulator, AuthResult> = /* @__PURE__ */ $.request("freeexile.auth.AuthSimulator", 0x0006, () => AuthResult, () => [
   { no: 1, name: "token", type: "string" },
   { no: 2, name: "sync", type: "string" },
   { no: 3, name: "events", type: "string" },
   { no: 4, name: "terrain", type: "bool" },
+  { no: 5, name: "loading", type: "bool" },
+  { no: 6, name: "attestation", type: Attestation, rule: "optional" },
+  { no: 7, name: "follows", type: "bool" },
 ]);
 
-/** The first thing that a connection receives. On WebSocket it is always JSON. */
+/** It is good for this connection's one login. Its SHA-256 is App Attest's client data hash. */
+export interface Challenge {
+  challenge: Uint8Array;
+}
+export const Challenge: $.RoutedType<Challenge> = /* @__PURE__ */ $.routed("freeexile.auth.Challenge", 0x000b, () => [
+  { no: 1, name: "challenge", type: "bytes" },
+]);
+
+/**
+ * The world-entry sequence's own login, which always loads the scene. The token is as in Auth or
+ * AuthSimulator.
+ */
+export interface LoginGame {
+  token: string;
+  sync: string;
+  events: string;
+  terrain: boolean;
+  attestation?: Attestation;
+  follows: boolean;
+}
+export const LoginGame: $.RequestType<LoginGame, LoginGameResult> = /* @__PURE__ */ $.request("freeexile.auth.LoginGame", 0x0100, () => LoginGameResult, () => [
+  { no: 1, name: "token", type: "string" },
+  { no: 2, name: "sync", type: "string" },
+  { no: 3, name: "events", type: "string" },
+  { no: 4, name: "terrain", type: "bool" },
+  { no: 6, name: "attestation", type: Attestation, rule: "optional" },
+  { no: 7, name: "follows", type: "bool" },
+]);
+
+export interface LoginGameResult {
+  result?: AuthResult;
+}
+export const LoginGameResult: $.RoutedType<LoginGameResult> = /* @__PURE__ */ $.routed("freeexile.auth.LoginGameResult", 0x0008, () => [
+  { no: 1, name: "result", type: AuthResult, rule: "optional" },
+]);
+
+/**
+ * The player is on another node, and this connection is about to close. Requests that have no
+ * answer by now were not handled.
+ */
+export interface Redirect {
+  /** Where to connect, in the same dialect. */
+  url: string;
+  /** The token to log in with there. It works once, within seconds. */
+  ticket: string;
+}
+export const Redirect: $.RoutedType<Redirect> = /* @__PURE__ */ $.routed("freeexile.auth.Redirect", 0x000c, () => [
+  { no: 1, name: "url", type: "string" },
+  { no: 2, name: "ticket", type: "string" },
+]);
+
+/** The first thing that a connection receives. It is always JSON, and RPC has none. */
 export interface Welcome {
   /** Seconds since the Unix epoch. */
   serverTime: number;

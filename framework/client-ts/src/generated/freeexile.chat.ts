@@ -11,6 +11,14 @@ export const ChatChannel = {
 } as const;
 export type ChatChannel = (typeof ChatChannel)[keyof typeof ChatChannel];
 
+/** An operator's command: says something to everyone, on the system channel. */
+export interface Announce {
+  text: string;
+}
+export const Announce: $.MessageType<Announce> = /* @__PURE__ */ $.message("freeexile.chat.Announce", () => [
+  { no: 1, name: "text", type: "string" },
+]);
+
 /** Stops or starts hearing from a player, for good. */
 export interface BlockRequest {
   playerId: bigint;
@@ -63,6 +71,16 @@ export const ItemLink: $.MessageType<ItemLink> = /* @__PURE__ */ $.message("free
   { no: 1, name: "itemId", type: "uint64" },
   { no: 2, name: "templateId", type: "string" },
   { no: 3, name: "quantity", type: "uint32" },
+]);
+
+/** An operator's command: silences a player, online or not. 0 seconds lifts it. */
+export interface Mute {
+  playerId: bigint;
+  seconds: number;
+}
+export const Mute: $.MessageType<Mute> = /* @__PURE__ */ $.message("freeexile.chat.Mute", () => [
+  { no: 1, name: "playerId", type: "uint64" },
+  { no: 2, name: "seconds", type: "uint32" },
 ]);
 
 /** For moderators: silences a player, online or not. 0 seconds lifts it. */

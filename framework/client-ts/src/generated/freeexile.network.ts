@@ -128,6 +128,17 @@ export const PongMessage: $.RoutedType<PongMessage> = /* @__PURE__ */ $.routed("
   { no: 2, name: "serverTimestampMs", type: "uint64" },
 ]);
 
+/**
+ * Lets the server time a link that has no WebSocket pings. Send one with 0 every few seconds, and
+ * send back at once each that comes.
+ */
+export interface Probe {
+  nonce: number;
+}
+export const Probe: $.RoutedType<Probe> = /* @__PURE__ */ $.routed("freeexile.network.Probe", 0x0009, () => [
+  { no: 1, name: "nonce", type: "uint32" },
+]);
+
 /** Claims a position. One that the player could not have reached is answered with EntitySnapshot. */
 export interface ReportMovement {
   entityId: number;

@@ -3,6 +3,7 @@ import * as $ from "../index.js";
 import * as $freeexile$auth from "./freeexile.auth.js";
 import * as $freeexile$chat from "./freeexile.chat.js";
 import * as $freeexile$combat from "./freeexile.combat.js";
+import * as $freeexile$idle from "./freeexile.idle.js";
 import * as $freeexile$items from "./freeexile.items.js";
 import * as $freeexile$map_zone from "./freeexile.map_zone.js";
 import * as $freeexile$monsters from "./freeexile.monsters.js";
@@ -12,10 +13,12 @@ import * as $freeexile$party from "./freeexile.party.js";
 import * as $freeexile$portal from "./freeexile.portal.js";
 import * as $freeexile$progression from "./freeexile.progression.js";
 import * as $freeexile$quest from "./freeexile.quest.js";
+import * as $freeexile$world_entry from "./freeexile.world_entry.js";
 
 export * as auth from "./freeexile.auth.js";
 export * as chat from "./freeexile.chat.js";
 export * as combat from "./freeexile.combat.js";
+export * as idle from "./freeexile.idle.js";
 export * as items from "./freeexile.items.js";
 export * as map_zone from "./freeexile.map_zone.js";
 export * as monsters from "./freeexile.monsters.js";
@@ -26,6 +29,7 @@ export * as party from "./freeexile.party.js";
 export * as portal from "./freeexile.portal.js";
 export * as progression from "./freeexile.progression.js";
 export * as quest from "./freeexile.quest.js";
+export * as world_entry from "./freeexile.world_entry.js";
 
 /** The opcode of each message that can travel. */
 export const Opcode = {
@@ -36,6 +40,11 @@ export const Opcode = {
   AuthGuest: 0x0005,
   AuthSimulator: 0x0006,
   AuthResult: 0x0007,
+  LoginGameResult: 0x0008,
+  Probe: 0x0009,
+  AskChallenge: 0x000a,
+  Challenge: 0x000b,
+  Redirect: 0x000c,
   Error: 0x000f,
   PlayerMoveInput: 0x0010,
   WorldStateSync: 0x0011,
@@ -102,7 +111,42 @@ export const Opcode = {
   JoinPartyRequest: 0x00a3,
   LeavePartyRequest: 0x00a4,
   Party: 0x00a5,
+  LoginGame: 0x0100,
+  RequestGameSceneData: 0x0101,
+  SyncEnterScene: 0x0102,
+  AskLoadSceneCompleted: 0x0103,
+  SyncLogicAgentEnter: 0x0104,
+  SyncManagedLogicAgent: 0x0105,
+  SyncRaidBattleUnitSpirit: 0x0106,
+  SyncPlayerCurrentSpirit: 0x0107,
+  AskLoadingFinished: 0x0108,
+  SyncSceneLoadCompleted: 0x0109,
+  AskSwitchSpirit: 0x010a,
+  AskAddClientBuff: 0x010b,
   ReportMovement: 0x010c,
+  AskTraversal: 0x010d,
+  AskSpirits: 0x010e,
+  SpiritRoster: 0x010f,
+  InitHero: 0x0200,
+  GetHero: 0x0201,
+  RequestEncounter: 0x0202,
+  RequestRevive: 0x0203,
+  ActivateBuff: 0x0204,
+  GetLoot: 0x0205,
+  SavePreferences: 0x0206,
+  GetLeaderboard: 0x0207,
+  HeroState: 0x0210,
+  CombatStart: 0x0211,
+  Attack: 0x0212,
+  HeroDied: 0x0213,
+  CombatEnd: 0x0214,
+  LevelUp: 0x0215,
+  BuffApplied: 0x0216,
+  DebuffApplied: 0x0217,
+  LootHistory: 0x0218,
+  Preferences: 0x0219,
+  OfflineReport: 0x021a,
+  Leaderboard: 0x021b,
 } as const;
 
 /** Each message that can travel, by opcode. */
@@ -114,6 +158,11 @@ export const registry: $.Registry = /* @__PURE__ */ $.registry([
   $freeexile$auth.AuthGuest,
   $freeexile$auth.AuthSimulator,
   $freeexile$auth.AuthResult,
+  $freeexile$auth.LoginGameResult,
+  $freeexile$network.Probe,
+  $freeexile$auth.AskChallenge,
+  $freeexile$auth.Challenge,
+  $freeexile$auth.Redirect,
   $freeexile$network.Error,
   $freeexile$network.PlayerMoveInput,
   $freeexile$network.WorldStateSync,
@@ -180,5 +229,40 @@ export const registry: $.Registry = /* @__PURE__ */ $.registry([
   $freeexile$party.JoinPartyRequest,
   $freeexile$party.LeavePartyRequest,
   $freeexile$party.Party,
+  $freeexile$auth.LoginGame,
+  $freeexile$world_entry.RequestGameSceneData,
+  $freeexile$world_entry.SyncEnterScene,
+  $freeexile$world_entry.AskLoadSceneCompleted,
+  $freeexile$world_entry.SyncLogicAgentEnter,
+  $freeexile$world_entry.SyncManagedLogicAgent,
+  $freeexile$world_entry.SyncRaidBattleUnitSpirit,
+  $freeexile$world_entry.SyncPlayerCurrentSpirit,
+  $freeexile$world_entry.AskLoadingFinished,
+  $freeexile$world_entry.SyncSceneLoadCompleted,
+  $freeexile$world_entry.AskSwitchSpirit,
+  $freeexile$world_entry.AskAddClientBuff,
   $freeexile$network.ReportMovement,
+  $freeexile$world_entry.AskTraversal,
+  $freeexile$world_entry.AskSpirits,
+  $freeexile$world_entry.SpiritRoster,
+  $freeexile$idle.InitHero,
+  $freeexile$idle.GetHero,
+  $freeexile$idle.RequestEncounter,
+  $freeexile$idle.RequestRevive,
+  $freeexile$idle.ActivateBuff,
+  $freeexile$idle.GetLoot,
+  $freeexile$idle.SavePreferences,
+  $freeexile$idle.GetLeaderboard,
+  $freeexile$idle.HeroState,
+  $freeexile$idle.CombatStart,
+  $freeexile$idle.Attack,
+  $freeexile$idle.HeroDied,
+  $freeexile$idle.CombatEnd,
+  $freeexile$idle.LevelUp,
+  $freeexile$idle.BuffApplied,
+  $freeexile$idle.DebuffApplied,
+  $freeexile$idle.LootHistory,
+  $freeexile$idle.Preferences,
+  $freeexile$idle.OfflineReport,
+  $freeexile$idle.Leaderboard,
 ]);

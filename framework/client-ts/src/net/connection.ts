@@ -1,7 +1,7 @@
 /** Keeps a player connected: logs in, and after a drop comes back with the session token. */
 
 import type { Packet } from "../codec/packet.js";
-import { Auth, AuthGuest, AuthSimulator, type AuthResult } from "../protocol.js";
+import { Auth, AuthGuest, AuthSimulator, Redirect, type AuthResult } from "../protocol.js";
 import { CloseCode, DisconnectedError, RefusedError } from "./errors.js";
 import { Link, Telemetry } from "./link.js";
 import { systemSocket, type Clock, type Socket } from "./platform.js";
@@ -40,7 +40,8 @@ export interface ConnectionOptions {
 /** What a connection tells its owner. */
 export interface ConnectionOwner {
   changed(state: NetworkState, cause?: Error): void;
-  loggedIn(result: AuthResult): void;
+  /** It is `unseen` if the player has only moved to another node. */
+  loggedIn(result: AuthResult, unseen: boolean): void;
   received(packet: Packet): void;
   refused(error: RefusedError): void;
 }
@@ -97,32 +98,37 @@ export class Connection {
     this.enter(NetworkState.DISCONNECTED, cause);
   }
 
-  private dial(run: Run): void {
+  /** After a redirect that fails, it starts again from the first address. */
+  private dial(run: Run, hop?: { url: string; ticket: string }): void {
     let socket: Socket;
     try {
-      socket = (this.options.socket ?? systemSocket)(this.options.url);
+      socket = (this.options.socket ?? systemSocket)(hop?.url ?? this.options.url);
     } catch (error) {
       // A socket throws only for what no retry mends, such as a bad URL.
       return this.close(error as Error);
     }
     let refusal: RefusedError | undefined;
     const link: Link = new Link(socket, this.clock, this.telemetry, {
-      opened: () => this.logIn(run, link, (error) => (refusal = error)),
+      opened: () => this.logIn(run, link, hop?.ticket, (error) => (refusal = error)),
       received: (packet) => {
+        if (packet.opcode === Redirect.opcode) return this.dial(run, Redirect.decode(packet.payload));
         const stray = link.requests.receive(packet);
         if (stray) this.owner.refused(stray);
         if (this.link === link) this.owner.received(packet);
       },
       closed: (error) => {
-        if (this.link === link) this.dropped(run, error, refusal ?? error);
+        if (this.link === link) this.dropped(run, error.final && !(hop && refusal), refusal ?? error);
       },
     });
+    const old = this.link;
     this.link = link;
+    if (old) link.succeed(old);
     this.schedule(LOGIN_DEADLINE, () => link.end(CloseCode.Lost, "login_deadline"));
   }
 
-  private logIn(run: Run, link: Link, refused: (error: RefusedError) => void): void {
-    const { login } = run;
+  private logIn(run: Run, link: Link, ticket: string | undefined, refused: (error: RefusedError) => void): void {
+    const login = ticket === undefined ? run.login : { token: ticket };
+    const unseen = this.state === NetworkState.AUTHENTICATED;
     const [type, token] =
       "token" in login
         ? [Auth, login.token]
@@ -131,7 +137,7 @@ export class Connection {
           : [AuthGuest, ""];
     link.requests.ask(
       type,
-      { token, sync: this.options.sync ?? "compact", terrain: true },
+      { token, sync: this.options.sync ?? "compact", terrain: true, follows: true },
       {
         resolve: (result) => {
           this.cancelTimer?.();
@@ -140,8 +146,9 @@ export class Connection {
           // Set first, so that whoever hears of the login can already send.
           this.state = NetworkState.AUTHENTICATED;
           run.resolve(result);
-          this.owner.loggedIn(result);
-          if (this.link === link) this.owner.changed(NetworkState.AUTHENTICATED);
+          link.loggedIn();
+          this.owner.loggedIn(result, unseen);
+          if (this.link === link && !unseen) this.owner.changed(NetworkState.AUTHENTICATED);
         },
         // The close that follows says whether to try again.
         reject: (error) => {
@@ -149,13 +156,13 @@ export class Connection {
         },
       },
     );
-    this.enter(NetworkState.CONNECTED);
+    if (!unseen) this.enter(NetworkState.CONNECTED);
   }
 
-  private dropped(run: Run, error: DisconnectedError, cause: Error): void {
+  private dropped(run: Run, final: boolean, cause: Error): void {
     this.link = undefined;
     const { first, factor, max, attempts } = { ...BACKOFF, ...this.options.reconnect };
-    if (error.final || run.failures >= attempts) return this.close(cause);
+    if (final || run.failures >= attempts) return this.close(cause);
     // Jitter keeps everyone whom a restart dropped from coming back at one moment.
     const longest = Math.min(max, first * factor ** run.failures++);
     this.schedule(longest * (0.5 + Math.random() / 2), () => this.dial(run));

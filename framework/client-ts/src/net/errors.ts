@@ -44,6 +44,8 @@ export const CloseCode = {
   LoginDeadline: 4004,
   Silent: 4005,
   TooSlow: 4006,
+  LoadingDeadline: 4007,
+  Moved: 4008,
 } as const;
 
 const FINAL: readonly number[] = [CloseCode.Replaced, CloseCode.Kicked, CloseCode.Refused];

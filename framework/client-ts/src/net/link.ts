@@ -2,7 +2,7 @@
 
 import { DecodeError } from "../codec/bytes.js";
 import { unpack, type Packet } from "../codec/packet.js";
-import { Ping } from "../protocol.js";
+import { Auth, AuthGuest, AuthSimulator, Move, Ping } from "../protocol.js";
 import { CloseCode, DisconnectedError } from "./errors.js";
 import type { Clock, Socket } from "./platform.js";
 import { Requests } from "./requests.js";
@@ -14,6 +14,9 @@ const SILENT_PINGS = 4;
 
 /** How many of the latest pings the server's clock is judged by. */
 const CLOCK_SAMPLES = 8;
+
+const isLinks = (opcode: number): boolean =>
+  [Ping, Auth, AuthGuest, AuthSimulator].some((type) => type.opcode === opcode);
 
 /** What has been measured, over all of a client's connections. */
 export class Telemetry {
@@ -51,7 +54,9 @@ export interface LinkOwner {
 }
 
 export class Link {
-  readonly requests: Requests;
+  requests: Requests;
+  /** What waits for the login on another node. */
+  private backlog?: ArrayBuffer[];
   private ended = false;
   private silentPings = 0;
   private lastPing = Infinity;
@@ -77,8 +82,29 @@ export class Link {
 
   send(frame: ArrayBuffer): void {
     if (this.ended) return;
+    const { opcode } = unpack(frame);
+    if (this.backlog && !isLinks(opcode)) {
+      // An input is for the place that the player has left.
+      if (opcode !== Move.opcode) this.backlog.push(frame);
+      return;
+    }
     this.telemetry.bytesOut += frame.byteLength;
     this.socket.send(frame);
+  }
+
+  /** Takes the place of a link that was redirected, whose node handled nothing that it left unanswered. */
+  succeed(old: Link): void {
+    [this.requests, old.requests] = [old.requests, this.requests];
+    this.backlog = [];
+    this.requests.moveTo((frame) => this.send(frame), isLinks);
+    old.end(CloseCode.Moved, "moved");
+  }
+
+  /** Sends what was waiting for the login. */
+  loggedIn(): void {
+    const backlog = this.backlog ?? [];
+    this.backlog = undefined;
+    for (const frame of backlog) this.send(frame);
   }
 
   /** Ends it now, without waiting for a peer that may be gone. */

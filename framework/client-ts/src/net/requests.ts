@@ -18,8 +18,8 @@ export interface Outcome<R> {
 interface Waiting {
   opcode: number;
   reply: RoutedType<unknown>;
-  /** Its frame, until that is sent. */
-  unsent?: ArrayBuffer;
+  frame: ArrayBuffer;
+  unsent: boolean;
   /** It has none after a timeout, but keeps its place so that a late reply is not the next one's. */
   outcome?: Outcome<unknown>;
   cancelTimer?: () => void;
@@ -31,12 +31,12 @@ export class Requests {
 
   constructor(
     private readonly clock: Clock,
-    private readonly transmit: (frame: ArrayBuffer) => void,
+    private transmit: (frame: ArrayBuffer) => void,
   ) {}
 
   ask<T, R>(type: RequestType<T, R>, value: Init<T>, outcome: Outcome<R>, timeout?: number): void {
     const { opcode } = type;
-    const entry: Waiting = { opcode, reply: type.reply(), unsent: pack(type, value), outcome };
+    const entry: Waiting = { opcode, reply: type.reply(), frame: pack(type, value), unsent: true, outcome };
     if (timeout !== undefined && timeout !== Infinity) {
       entry.cancelTimer = this.clock.after(timeout, () => {
         entry.outcome = undefined;
@@ -68,6 +68,14 @@ export class Requests {
     return undefined;
   }
 
+  /** Sends them all again, but for those that were about the old link itself or have timed out. */
+  moveTo(transmit: (frame: ArrayBuffer) => void, isLinks: (opcode: number) => boolean): void {
+    this.transmit = transmit;
+    this.waiting = this.waiting.filter((it) => it.outcome && !isLinks(it.opcode));
+    for (const entry of this.waiting) entry.unsent = true;
+    this.flush();
+  }
+
   /** Fails them all. Nothing is sent again, since it may already have taken effect. */
   abandon(error: DisconnectedError): void {
     for (const entry of this.waiting.splice(0)) {
@@ -89,10 +97,9 @@ export class Requests {
     for (const entry of this.waiting) {
       const free = (turn.get(entry.reply.opcode) ?? entry.opcode) === entry.opcode;
       turn.set(entry.reply.opcode, free ? entry.opcode : -1);
-      const frame = entry.unsent;
-      if (free && frame) {
-        entry.unsent = undefined;
-        this.transmit(frame);
+      if (free && entry.unsent) {
+        entry.unsent = false;
+        this.transmit(entry.frame);
       }
     }
   }

@@ -112,6 +112,7 @@ fn role(role: &Role) -> Option<wit::Role> {
         Role::Receives => wit::Role::Receives,
         Role::Job => return None,
         Role::Spawns => wit::Role::Spawns,
+        Role::Command => wit::Role::Command,
         Role::Sight => wit::Role::Sight,
         Role::Zone(it) => wit::Role::Zone(zone(it)),
         Role::Depends => wit::Role::Depends,
@@ -144,7 +145,14 @@ fn zone(zone: &Zone) -> wit::Zone {
         .map(|wall| wit::Wall { min: point(wall.min), max: point(wall.max) })
         .collect();
     let (size, spawn) = (point(zone.size), zone.spawn.map(point));
-    wit::Zone { size, spawn, walls, max_players: zone.max_players, linger: nanos(zone.linger) }
+    wit::Zone {
+        size,
+        spawn,
+        walls,
+        max_players: zone.max_players,
+        linger: nanos(zone.linger),
+        plugins: zone.plugins.clone(),
+    }
 }
 
 fn point(Vec2 { x, y }: Vec2) -> wit::Point {

@@ -2,14 +2,16 @@
 
 use std::net::IpAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use freeexile_host::{
-    Client, Errand, Hub, HubEffect, Keeper, Parts, Pipe, Socket, StartError, Station, StatsHandle,
-    ToStation,
+    Client, Errand, Hub, HubEffect, Keeper, Loadout, Parts, Pipe, Socket, StartError, Station,
+    StatsHandle, ToHub, ToStation, Verified,
 };
-use freeexile_sim::{ConnectionId, Note, Outputs, Schedule};
+use freeexile_sim::{ConnectionId, Note, Outputs, Program, Schedule};
+use freeexile_wire::Dialect;
 use futures_util::FutureExt;
 
 use super::Recipe;
@@ -21,8 +23,7 @@ pub(super) struct Machine {
     pub store_held: bool,
     pub logs: Vec<Note>,
     pub stats: StatsHandle,
-    #[cfg(feature = "wasm")]
-    pub mods: Option<freeexile_host::Mods>,
+    pub loadout: Loadout,
     keeper: Keeper,
     schedule: Schedule,
     /// With their deadlines.
@@ -35,17 +36,13 @@ impl Machine {
         let (setup, config) = (&recipe.setup, &recipe.setup.config);
         let compiled_in = setup.compiled_in()?;
         #[cfg(feature = "wasm")]
-        let (mods, program, logs) = {
-            let (mods, program, changes) = super::wasm::link(recipe, compiled_in)?;
-            (mods, program, changes.iter().map(|change| change.note()).collect())
-        };
-        #[cfg(not(feature = "wasm"))]
-        let (program, logs) = (setup.link(&compiled_in)?, Vec::new());
-
+        let compiled_in = super::wasm::replace_with_mods(recipe, compiled_in)?;
+        let (loadout, logs) = Loadout::start(setup, compiled_in)?;
+        let (program, stats) = (loadout.program.clone(), StatsHandle::default());
         let (store, shards) =
             (setup.store.clone().expect("the harness has set one"), config.server.shards.max(1));
-        let Parts { hub, keeper, stats } =
-            finish(setup.parts(program.clone(), store, shards, now))?;
+        let Parts { hub, keeper } =
+            finish(setup.parts(program.clone(), (store, None), shards, &stats, now))?;
         let station =
             |_| Station::new(program.clone(), config.connection.clone(), None, stats.clone());
         let mut machine = Self {
@@ -55,8 +52,7 @@ impl Machine {
             store_held: false,
             logs,
             stats,
-            #[cfg(feature = "wasm")]
-            mods,
+            loadout,
             keeper,
             schedule: Schedule::new(now, config.world.tick_rate),
             errands: Vec::new(),
@@ -66,19 +62,34 @@ impl Machine {
         Ok(machine)
     }
 
-    pub fn accept(&mut self, pipe: Pipe, address: IpAddr) {
+    /// An envelope's connection comes with its login.
+    pub fn accept(
+        &mut self,
+        pipe: Pipe,
+        dialect: Dialect,
+        address: IpAddr,
+        verified: Option<Verified>,
+    ) {
         self.connections += 1;
         let index = self.connections as usize % self.stations.len();
-        let station = &mut self.stations[index];
-        let routes = &station.shard().program().routes;
         let client = Client::new(
             ConnectionId(self.connections),
             Socket::Memory(pipe),
+            dialect,
             address,
-            routes,
+            &self.loadout.program.routes,
             self.now,
         );
-        station.receive(ToStation::Accept(client), self.now);
+        match verified {
+            Some(verified) => self.hub.receive(ToHub::Welcome(client, verified)),
+            None => self.stations[index].receive(ToStation::Accept(client), self.now),
+        }
+    }
+
+    /// Has every shard change to a program.
+    pub fn relink(&mut self, program: Option<Arc<Program>>) {
+        program.into_iter().for_each(|program| self.hub.receive(ToHub::Relink(program)));
+        self.settle();
     }
 
     pub fn tick(&mut self) {
@@ -92,10 +103,19 @@ impl Machine {
         self.settle();
         for (index, station) in self.stations.iter_mut().enumerate() {
             station.step(tick);
-            self.stats.tick(index, Duration::ZERO, dropped, station.shard().entities());
+            self.stats.tick(index, Duration::ZERO, dropped, station);
         }
         self.hub.tick(self.now);
         self.settle();
+        // What the store has let go of meanwhile is written too.
+        self.stations.iter_mut().for_each(|station| station.flush(self.now));
+    }
+
+    pub fn survey(&mut self) -> Vec<Vec<freeexile_sim::Dot>> {
+        let shards = self.stations.iter_mut().map(|station| &*station.shard());
+        shards
+            .flat_map(|it| it.instances().filter_map(|id| Some(it.survey(id, usize::MAX)?.1)))
+            .collect()
     }
 
     pub fn save_and_restore(&mut self) {
@@ -122,10 +142,12 @@ impl Machine {
                     None => self.errands.push((errand, deadline)),
                 }
             }
+            let mut more = false;
             if !self.store_held && !self.keeper.is_idle() {
-                finish(self.keeper.round(|message| self.hub.receive(message)));
+                more = finish(self.keeper.round(|message| self.hub.receive(message))).is_ok()
+                    && !self.keeper.is_idle();
             }
-            if self.hub.effects.is_empty() {
+            if self.hub.effects.is_empty() && !more {
                 return;
             }
             for effect in self.hub.effects.drain(..) {
@@ -134,6 +156,7 @@ impl Machine {
                         self.stations[index].receive(message, self.now)
                     }
                     HubEffect::Store(op) => self.keeper.push(op),
+                    HubEffect::Publish(_) => {}
                     HubEffect::Note(note) => self.logs.push(note),
                     HubEffect::Run(errand) => {
                         let deadline = self.now + errand.limit;
@@ -146,7 +169,7 @@ impl Machine {
 }
 
 /// Runs a store's work to its end. One that does real I/O needs the test to have entered a tokio runtime.
-fn finish<T>(work: impl Future<Output = T>) -> T {
+pub(super) fn finish<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {
         match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
@@ -154,4 +177,8 @@ fn finish<T>(work: impl Future<Output = T>) -> T {
             Poll::Pending => std::thread::yield_now(),
         }
     }
+}
+
+pub(super) fn rehearse(stations: &mut [Station], program: &Arc<Program>) -> Result<(), String> {
+    stations.iter_mut().try_for_each(|station| station.shard().rehearse(program.clone()))
 }

@@ -1,6 +1,6 @@
 //! A whole server in a test, with mock clients and a virtual clock: no sockets and no sleeps.
 //!
-//! It is the real server's logic from the WebSocket frames inwards, so a test sees just what a
+//! It is the real server's logic from the frames inwards, so a test sees just what a
 //! client would.
 //!
 //! ```
@@ -13,6 +13,7 @@
 //! ```
 
 mod machine;
+mod operating;
 #[cfg(feature = "wasm")]
 mod wasm;
 
@@ -21,7 +22,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freeexile_client::{Client, Credential, Incoming, Stream, Wants};
+use freeexile_client::{Client, Credential, Dialect, Incoming, Stream, Wants};
 use freeexile_host::{Config, Pipe, Setup, StartError, Stats};
 use freeexile_proto::auth::AuthResult;
 use freeexile_sdk::{Message, Player, PlayerId, Reject};
@@ -29,6 +30,7 @@ use freeexile_sim::{InstanceName, Note};
 use freeexile_store::MemoryStore;
 
 use machine::Machine;
+pub use operating::{Call, assert_replays};
 #[cfg(feature = "wasm")]
 pub use wasm::{assert_parity, build_mod};
 
@@ -47,6 +49,7 @@ pub struct Harness {
     machine: Machine,
     seats: Vec<Seat>,
     transcript: Option<Vec<String>>,
+    recording: Vec<u8>,
 }
 
 /// One mock client.
@@ -98,6 +101,7 @@ impl Harness {
             recipe,
             seats: Vec::new(),
             transcript: None,
+            recording: Vec::new(),
         })
     }
 
@@ -132,9 +136,38 @@ impl Harness {
 
     /// Connects from an address, without logging in.
     pub fn connect_from(&mut self, address: IpAddr) -> Mock {
+        self.open(Dialect::WebSocket, address, None)
+    }
+
+    /// Connects in a dialect that logs in with a message, without doing so.
+    pub fn connect_in(&mut self, dialect: Dialect) -> Mock {
+        self.open(dialect, Ipv4Addr::LOCALHOST.into(), None)
+    }
+
+    /// Like [`Self::join`], in any dialect.
+    #[track_caller]
+    pub fn join_in(&mut self, name: &str, dialect: Dialect) -> Mock {
+        if dialect == Dialect::Envelope {
+            let verified = self.verify(name, Some(dialect));
+            let mock = self.open(dialect, Ipv4Addr::LOCALHOST.into(), Some(verified));
+            self.run(Duration::from_millis(200));
+            return mock;
+        }
+        let mock = self.connect_in(dialect);
+        self.login(mock, Self::credential(name), Stream::Compact)
+            .unwrap_or_else(|reject| panic!("{name} cannot log in: {reject}"));
+        mock
+    }
+
+    fn open(
+        &mut self,
+        dialect: Dialect,
+        address: IpAddr,
+        verified: Option<freeexile_host::Verified>,
+    ) -> Mock {
         let (ours, theirs) = Pipe::pair(LINK_BYTES);
-        self.machine.accept(ours, address);
-        self.seats.push(Seat { client: Client::over(theirs), reads: true });
+        self.machine.accept(ours, dialect, address, verified);
+        self.seats.push(Seat { client: Client::over(theirs, dialect), reads: true });
         Mock(self.seats.len() - 1)
     }
 
@@ -233,7 +266,7 @@ impl Harness {
     #[track_caller]
     pub fn restart(&mut self) {
         self.machine.hub.drain();
-        self.run_until(|game| game.machine.hub.directory().is_drained().then_some(()));
+        self.run_until(|game| game.machine.hub.is_drained().then_some(()));
         self.crash();
     }
 
@@ -262,6 +295,11 @@ impl Harness {
         self.machine.hub.directory().locate(player).cloned()
     }
 
+    /// Every entity of every instance.
+    pub fn survey(&mut self) -> Vec<Vec<freeexile_sim::Dot>> {
+        self.machine.survey()
+    }
+
     /// What plugins and the runtime have logged, faults included.
     pub fn logs(&self) -> &[Note] {
         &self.machine.logs
@@ -273,11 +311,11 @@ impl Harness {
     }
 
     /// Starts to keep a [`Self::transcript`].
-    pub fn record(&mut self) {
+    pub fn transcribe(&mut self) {
         self.transcript.get_or_insert_default();
     }
 
-    /// All that clients have received since [`Self::record`], one line a message, with its time.
+    /// All that clients have received since [`Self::transcribe`], one line a message, with its time.
     pub fn transcript(&self) -> &[String] {
         self.transcript.as_deref().unwrap_or_default()
     }

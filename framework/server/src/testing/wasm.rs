@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use freeexile_host::{ModChange, ModConfig, Mods, StartError, Started, ToHub};
-use freeexile_sim::{Loaded, Program};
+use freeexile_host::{ModChange, ModConfig, Mods, StartError};
+use freeexile_sim::Loaded;
 
+use super::machine::rehearse;
 use super::{Harness, Recipe, scratch_folder};
 use crate::Builder;
 
@@ -25,7 +26,7 @@ pub fn assert_parity(
     let run = |as_mods| {
         let mut game = Harness::start(Recipe { setup: builder.0.clone(), as_mods })
             .unwrap_or_else(|error| panic!("{error}"));
-        game.record();
+        game.transcribe();
         scenario(&mut game);
         game.transcript().to_vec()
     };
@@ -72,20 +73,19 @@ impl Harness {
     /// Brings the running mods into line with `mods.folder`, between two ticks, and says what changed.
     pub fn reload_mods(&mut self) -> Vec<ModChange> {
         let machine = &mut self.machine;
-        let Some(mods) = &mut machine.mods else { return Vec::new() };
-        let rehearse = |program: &Arc<Program>| {
-            machine.stations.iter_mut().try_for_each(|it| it.shard().rehearse(program.clone()))
-        };
-        let (program, changes) = mods.reload(rehearse);
-        program.into_iter().for_each(|program| machine.hub.receive(ToHub::Relink(program)));
+        let (program, changes) =
+            machine.loadout.reload_mods(|program| rehearse(&mut machine.stations, program));
         machine.logs.extend(changes.iter().map(ModChange::note));
-        machine.settle();
+        machine.relink(program);
         changes
     }
 }
 
-/// Links the plugins, with each that the recipe has code for replaced by that mod.
-pub(super) fn link(recipe: &Recipe, mut plugins: Vec<Loaded>) -> Result<Started, StartError> {
+/// The plugins, with each that the recipe has code for replaced by that mod.
+pub(super) fn replace_with_mods(
+    recipe: &Recipe,
+    mut plugins: Vec<Loaded>,
+) -> Result<Vec<Loaded>, StartError> {
     let config = &recipe.setup.config;
     for code in &recipe.as_mods {
         let name = code.name();
@@ -101,5 +101,5 @@ pub(super) fn link(recipe: &Recipe, mut plugins: Vec<Loaded>) -> Result<Started,
             ModConfig { grant: vec!["*".into()], required: true, budget },
         )?;
     }
-    Mods::start(&recipe.setup, plugins)
+    Ok(plugins)
 }

@@ -1,23 +1,34 @@
 //! Turns a credential into an account.
 
+mod attest;
 mod jwt;
 mod session;
+mod telegram;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use freeexile_proto::auth::Attestation;
 use freeexile_sdk::Reject;
 use freeexile_sdk::core::Profile;
-use freeexile_wire::Credential;
+use freeexile_sim::NodeId;
+use freeexile_store::Store;
+use freeexile_wire::{Credential, Dialect, SIMULATOR_PREFIX};
+use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 
+pub use attest::AppAttest;
 use jwt::Jwt;
-use session::Sessions;
+use session::{Claims, Sessions, Ticket};
 
-use crate::{Config, ConfigError};
+use crate::gate::Quota;
+use crate::{Config, ConfigError, lock};
 
-const SIMULATOR_PREFIX: &str = "DEV_SIMULATOR_TOKEN";
+/// How long a client has to reach the node that it is sent to.
+const TICKET_LIFE: Duration = Duration::from_secs(15);
 /// The one simulator token that several live clients may use, each as a player of its own.
 pub(crate) const SHARED_SIMULATOR_TOKEN: &str = "DEV_SIMULATOR_TOKEN_LOCAL";
 const MAX_ACCOUNT_BYTES: usize = 256;
@@ -53,54 +64,184 @@ impl Identity {
 #[derive(Clone)]
 pub struct Verified {
     pub(crate) profile: Profile,
-    pub(crate) session_token: String,
+    /// When its session ends.
+    expires: Duration,
 }
 
-/// Every way to log in.
-pub(crate) struct Logins {
-    config: crate::AuthConfig,
-    dev: bool,
+/// Someone who wants to be believed.
+pub struct Attempt {
+    /// Who they say they are.
+    pub credential: Credential,
+    /// Their proof of being the real app, and the challenge that it must be over.
+    pub attestation: Option<(Attestation, [u8; 32])>,
+    /// What they speak, or `None` for one REST call.
+    pub dialect: Option<Dialect>,
+    /// Where they are.
+    pub address: IpAddr,
+}
+
+/// Every way to log in, and how often an address may.
+pub struct Logins {
+    config: Arc<Config>,
     sessions: Sessions,
     jwt: Jwt,
+    attest: Option<AppAttest>,
     studio: Vec<Arc<dyn Authenticator>>,
+    store: Arc<dyn Store>,
+    node: Option<NodeId>,
+    /// Logins, new guests and REST calls.
+    quotas: Mutex<[Quota; 3]>,
+    /// Tickets that have been used, until they expire.
+    spent: Mutex<BTreeSet<(u64, String)>>,
 }
 
 impl Logins {
     /// `key` signs session tokens.
-    pub fn new(
-        config: &Config,
+    pub(crate) fn new(
+        config: Arc<Config>,
         key: &[u8; 32],
         studio: Vec<Arc<dyn Authenticator>>,
+        store: Arc<dyn Store>,
+        node: Option<NodeId>,
     ) -> Result<Self, ConfigError> {
-        let (sessions, jwt) = (Sessions::new(key), Jwt::new(config)?);
-        Ok(Self { config: config.auth.clone(), dev: config.server.dev, sessions, jwt, studio })
+        let attest = config
+            .attest
+            .as_ref()
+            .map(AppAttest::new)
+            .transpose()
+            .map_err(|why| config.error("attest.root", why))?;
+        let (limits, minute) = (&config.limits, Duration::from_mins(1));
+        let quotas = [
+            (limits.logins_per_minute, minute),
+            (limits.guests_per_hour, minute * 60),
+            (limits.calls_per_minute, minute),
+        ];
+        let quotas = quotas.map(|(limit, window)| Quota::new(limit, window)).into();
+        Ok(Self {
+            sessions: Sessions::new(key),
+            jwt: Jwt::new(&config)?,
+            config,
+            attest,
+            studio,
+            store,
+            node,
+            quotas,
+            spent: Mutex::default(),
+        })
     }
 
-    pub async fn verify(&self, credential: Credential, now: Duration) -> Result<Verified, Reject> {
-        let (profile, expires) = match credential {
-            Credential::Guest if !self.config.guests => return Err(Reject::new("guests_disabled")),
-            Credential::Guest => {
+    /// Says who someone is, or refuses them.
+    pub async fn verify(&self, attempt: Attempt, now: Duration) -> Result<Verified, Reject> {
+        let Attempt { credential, attestation, dialect, address } = attempt;
+        let session = if let Credential::Token(token) = &credential {
+            self.sessions.open(token, now)
+        } else {
+            None
+        };
+        // Another node has asked all the rest of them already.
+        if let Some(Ok(claims @ Claims { ticket: Some(ticket), .. })) = &session {
+            self.spend(ticket, now)?;
+            return Ok(Verified {
+                expires: Duration::from_secs(claims.exp),
+                profile: claims.clone().profile(),
+            });
+        }
+        let auth = &self.config.auth;
+        self.count(
+            address,
+            dialect.is_some(),
+            credential == Credential::Guest && auth.guests,
+            now,
+        )?;
+        let (profile, expires) = match (credential, session) {
+            (_, Some(claims)) => {
+                claims.map(|it| (it.clone().profile(), Some(Duration::from_secs(it.exp))))?
+            }
+            (Credential::Guest, _) if !auth.guests => return Err(Reject::new("guests_disabled")),
+            (Credential::Guest, _) => {
                 (profile("guest", with_role("guest", hex::encode(random::<16>())))?, None)
             }
-            Credential::Simulator(token) if token.starts_with(SIMULATOR_PREFIX) => {
-                (profile("simulator", with_role("simulator", token))?, None)
+            // An account's name is shown and recorded, so it must not be the token itself.
+            (Credential::Simulator(token), _)
+                if token.starts_with(SIMULATOR_PREFIX) && token.len() <= MAX_ACCOUNT_BYTES =>
+            {
+                let account = hex::encode(&digest(&SHA256, token.as_bytes()).as_ref()[..16]);
+                (profile("simulator", with_role("simulator", account))?, None)
             }
-            Credential::Simulator(_) => return Err(invalid_token()),
-            Credential::Token(token) => match self.sessions.open(&token, now) {
-                Some(session) => session.map(|(profile, expires)| (profile, Some(expires)))?,
-                None => (self.outside(&token).await?, None),
-            },
+            (Credential::Simulator(_), _) => return Err(invalid_token()),
+            (Credential::Telegram(data), _) => {
+                (profile("telegram", telegram::verify(&self.config.telegram, &data, now)?)?, None)
+            }
+            (Credential::Token(token), _) => (self.outside(&token).await?, None),
         };
-        if profile.account.starts_with("simulator:") && !self.dev {
+        if profile.account.starts_with("simulator:") && !self.config.server.dev {
             return Err(Reject::new("simulator_disabled")
                 .because("simulator tokens need a server in dev mode"));
         }
+        let exempt =
+            |dialect| self.config.attest.as_ref().is_some_and(|it| it.exempt.contains(&dialect));
+        if let Some(attest) =
+            self.attest.as_ref().filter(|_| !exempt(dialect.unwrap_or(Dialect::Envelope)))
+        {
+            let (proof, challenge) = attestation.ok_or_else(|| {
+                Reject::new("attestation_required").because("this server takes only its own app")
+            })?;
+            attest.admit(&*self.store, &proof, &challenge, now).await?;
+        }
         // A guest has nothing else to log in with. Anyone else must go back to their issuer.
         let expires = match profile.account.starts_with("guest:") {
-            true => now.saturating_add(self.config.guest_session),
-            false => expires.unwrap_or(now.saturating_add(self.config.session)),
+            true => now.saturating_add(auth.guest_session),
+            false => expires.unwrap_or(now.saturating_add(auth.session)),
         };
-        Ok(Verified { session_token: self.sessions.seal(&profile, expires)?, profile })
+        Ok(Verified { profile, expires })
+    }
+
+    /// The token that logs in as the same account again.
+    pub(crate) fn session_token(&self, verified: &Verified) -> Result<String, Reject> {
+        self.sessions.seal(&Claims::new(verified.profile.clone(), verified.expires))
+    }
+
+    /// The token that does so once, on another node.
+    pub(crate) fn ticket(
+        &self,
+        verified: &Verified,
+        node: NodeId,
+        now: Duration,
+    ) -> Result<String, Reject> {
+        let mut claims = Claims::new(verified.profile.clone(), verified.expires);
+        claims.ticket = Some(Ticket {
+            node: node.0,
+            nonce: hex::encode(random::<16>()),
+            until: (now + TICKET_LIFE).as_secs(),
+        });
+        self.sessions.seal(&claims)
+    }
+
+    /// A node's number ends with its process, so its memory is enough to make a ticket single-use.
+    fn spend(&self, ticket: &Ticket, now: Duration) -> Result<(), Reject> {
+        let mut spent = lock(&self.spent);
+        *spent = spent.split_off(&(now.saturating_sub(TICKET_LIFE).as_secs(), String::new()));
+        let fresh = self.node == Some(NodeId(ticket.node))
+            && spent.insert((ticket.until, ticket.nonce.clone()));
+        if fresh { Ok(()) } else { Err(invalid_token()) }
+    }
+
+    fn count(
+        &self,
+        address: IpAddr,
+        login: bool,
+        guest: bool,
+        now: Duration,
+    ) -> Result<(), Reject> {
+        let [logins, guests, calls] = &mut *lock(&self.quotas);
+        let allowed = self.config.server.dev
+            || if login { logins } else { calls }.take(address, now)
+                && (!guest || guests.take(address, now));
+        if allowed {
+            Ok(())
+        } else {
+            Err(Reject::new("rate_limited").because("too many from this address"))
+        }
     }
 
     async fn outside(&self, token: &str) -> Result<Profile, Reject> {

@@ -1,4 +1,5 @@
-//! Session tokens: JWTs that the server signs for itself, so they outlast a restart.
+//! Session tokens and tickets: JWTs that the server signs for itself. The key is in the store, so
+//! they outlast a restart and hold on every node.
 
 use std::time::Duration;
 
@@ -17,47 +18,64 @@ pub(super) struct Sessions {
     rules: Validation,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Claims {
+/// What a token says. Times are seconds since the Unix epoch.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Claims {
     sub: String,
     role: String,
     name: String,
-    exp: u64,
+    pub exp: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<Ticket>,
+}
+
+/// What makes a token good for one login, on one node.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Ticket {
+    pub node: u64,
+    pub nonce: String,
+    pub until: u64,
+}
+
+impl Claims {
+    pub fn new(Profile { account: sub, role, name }: Profile, expires: Duration) -> Self {
+        Self { sub, role, name, exp: expires.as_secs(), ticket: None }
+    }
+
+    pub fn profile(self) -> Profile {
+        Profile { account: self.sub, role: self.role, name: self.name }
+    }
 }
 
 impl Sessions {
     pub fn new(key: &[u8; 32]) -> Self {
         // Expiry is checked against the server's own clock, which a test can move.
         let rules = Validation { validate_exp: false, ..Validation::default() };
-        let (signing, checking) = EncodingKey::from_secret(key)
-            .ok()
-            .zip(DecodingKey::from_secret(key).ok())
-            .expect("the key is not empty");
+        let keys = EncodingKey::from_secret(key).ok().zip(DecodingKey::from_secret(key).ok());
+        let (signing, checking) = keys.expect("the key is not empty");
         Self { signing, checking, rules }
     }
 
-    pub fn seal(&self, profile: &Profile, expires: Duration) -> Result<String, Reject> {
-        let Profile { account: sub, role, name } = profile.clone();
+    pub fn seal(&self, claims: &Claims) -> Result<String, Reject> {
         let header = Header { kid: Some(KEY_ID.into()), ..Header::default() };
-        let token = jsonwebtoken::encode(
-            &header,
-            &Claims { sub, role, name, exp: expires.as_secs() },
-            &self.signing,
-        );
-        token.map_err(|_| Reject::new("unavailable"))
+        jsonwebtoken::encode(&header, claims, &self.signing).map_err(|_| Reject::new("unavailable"))
     }
 
-    /// Whose token it is and when it expires, or `None` if it is not a session token at all.
-    pub fn open(&self, token: &str, now: Duration) -> Option<Result<(Profile, Duration), Reject>> {
+    /// What a token says, or `None` if it is not one of these at all. A ticket has its own expiry,
+    /// since a player may have played on past their session's.
+    pub fn open(&self, token: &str, now: Duration) -> Option<Result<Claims, Reject>> {
         jsonwebtoken::decode_header(token).ok()?.kid.filter(|id| id == KEY_ID)?;
         Some(
             match jsonwebtoken::decode::<Claims>(token, &self.checking, &self.rules)
                 .map(|token| token.claims)
             {
-                Ok(Claims { exp, .. }) if exp <= now.as_secs() => Err(expired_token()),
-                Ok(Claims { sub: account, role, name, exp }) => {
-                    Ok((Profile { account, role, name }, Duration::from_secs(exp)))
+                Ok(claims)
+                    if claims.ticket.as_ref().map_or(claims.exp, |it| it.until)
+                        <= now.as_secs() =>
+                {
+                    Err(expired_token())
                 }
+                Ok(claims) => Ok(claims),
                 Err(_) => Err(invalid_token()),
             },
         )

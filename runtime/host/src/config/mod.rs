@@ -3,22 +3,22 @@
 mod content;
 mod maps;
 mod sources;
+mod tables;
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use figment::value::Dict;
 use freeexile_sdk::Zone;
+use freeexile_sim::Settings;
 use freeexile_sim::limits::MAX_QUERY_RADIUS;
-use freeexile_sim::{Budget, Settings};
 use freeexile_wire::ConnectionLimits;
-use ipnet::IpNet;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use sources::Origin;
 pub use sources::Sources;
+pub use tables::*;
 
 /// Everything that an operator can set. Read one with [`Sources`], or fill in the default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,6 +30,18 @@ pub struct Config {
     pub tls: Option<TlsConfig>,
     /// `[auth]`
     pub auth: AuthConfig,
+    /// `[telegram]`
+    pub telegram: TelegramConfig,
+    /// `[attest]`
+    pub attest: Option<AttestConfig>,
+    /// `[admin]`
+    pub admin: AdminConfig,
+    /// `[recording]`
+    pub recording: RecordingConfig,
+    /// `[postgres]`
+    pub postgres: Option<PostgresConfig>,
+    /// `[cluster]`
+    pub cluster: Option<ClusterConfig>,
     /// `[limits]`
     pub limits: Limits,
     /// `[connection]`
@@ -50,179 +62,6 @@ pub struct Config {
     pub(crate) origin: Option<Origin>,
 }
 
-/// Where and how the server runs.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServerConfig {
-    /// The address for WebSocket. One that is not loopback needs TLS or a declared proxy.
-    pub listen: SocketAddr,
-    /// The address for health and statistics.
-    pub admin: Option<SocketAddr>,
-    /// The store's folder.
-    pub data: PathBuf,
-    /// Allows simulator tokens and any loopback origin, and lifts per-address limits.
-    pub dev: bool,
-    /// Shard threads. 0 means one for each core.
-    pub shards: usize,
-    /// The seed of all game randomness. The default is a new one on each start.
-    pub seed: Option<u64>,
-    /// Compiled-in plugins to take from the catalogue, after those given to the builder.
-    pub plugins: Vec<String>,
-    /// A folder of content, in place of any that is built in.
-    pub content: Option<PathBuf>,
-    /// Whether to measure the time that each plugin takes, which costs two clock reads a call.
-    pub time_plugins: bool,
-    /// Origins whose pages may connect, besides the server's own. `"*"` allows all.
-    pub origins: Vec<String>,
-    /// Addresses or networks of proxies whose `X-Forwarded-For` is believed.
-    #[serde(deserialize_with = "networks")]
-    pub proxies: Vec<IpNet>,
-}
-
-impl Default for ServerConfig {
-    fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
-            admin: None,
-            data: "data".into(),
-            dev: false,
-            shards: 0,
-            seed: None,
-            plugins: Vec::new(),
-            content: None,
-            time_plugins: false,
-            origins: Vec::new(),
-            proxies: Vec::new(),
-        }
-    }
-}
-
-/// The server's certificate.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TlsConfig {
-    /// A PEM file with the chain, leaf first.
-    pub certificate: PathBuf,
-    /// A PEM file with the private key.
-    pub key: PathBuf,
-}
-
-/// Who may log in.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct AuthConfig {
-    /// Whether anyone may make a guest account.
-    pub guests: bool,
-    /// How long session tokens work after a login that was not a guest's. Using one does not extend it.
-    #[serde(with = "humantime_serde")]
-    pub session: Duration,
-    /// How long a guest's session token works. Each login gives a fresh one.
-    #[serde(with = "humantime_serde")]
-    pub guest_session: Duration,
-    /// `[auth.jwt]`
-    pub jwt: JwtConfig,
-}
-
-impl Default for AuthConfig {
-    fn default() -> Self {
-        let (session, guest_session) = (Duration::from_hours(24), Duration::from_hours(24 * 365));
-        Self { guests: false, session, guest_session, jwt: JwtConfig::default() }
-    }
-}
-
-/// Which JWTs are believed. With no secret and no key, none is.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct JwtConfig {
-    /// A shared secret of at least 32 bytes, for HS256, HS384 and HS512.
-    pub secret: Option<Secret>,
-    /// PEM files of RSA, ECDSA or Ed25519 public keys.
-    pub public_keys: Vec<PathBuf>,
-    /// The `iss` that a token must have.
-    pub issuer: Option<String>,
-    /// The `aud` that a token must have. Without it, a token must have none.
-    pub audience: Option<String>,
-}
-
-/// Text that is never printed.
-#[derive(Clone)]
-pub struct Secret(pub String);
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("<secret>")
-    }
-}
-
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // The usual error would quote the value.
-        String::deserialize(deserializer)
-            .map(Self)
-            .map_err(|_| serde::de::Error::custom("it must be text in quotes"))
-    }
-}
-
-/// The bounds on the server as a whole. An IPv6 address counts as its /64.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// Open connections.
-    pub connections: usize,
-    /// Open connections from one address.
-    pub connections_per_address: usize,
-    /// Logins from one address in a minute.
-    pub logins_per_minute: u32,
-    /// New guests from one address in an hour.
-    pub guests_per_hour: u32,
-    /// Plugins' jobs that run at once.
-    pub jobs: usize,
-    /// How long a job may take.
-    #[serde(with = "humantime_serde")]
-    pub job_time: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            connections: 16_000,
-            connections_per_address: 64,
-            logins_per_minute: 120,
-            guests_per_hour: 60,
-            jobs: 1024,
-            job_time: Duration::from_secs(30),
-        }
-    }
-}
-
-/// Where mods come from.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ModsConfig {
-    /// The folder of `.wasm` files. Without one, no mod is loaded.
-    pub folder: Option<PathBuf>,
-    /// Whether to reload when that folder or the config file changes.
-    pub watch: bool,
-}
-
-impl Default for ModsConfig {
-    fn default() -> Self {
-        Self { folder: None, watch: true }
-    }
-}
-
-/// What one mod is allowed.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ModConfig {
-    /// Its permissions, as `freeexile mod inspect` lists them, or `["*"]` for all that it asks.
-    pub grant: Vec<String>,
-    /// Whether the server must not run without it.
-    pub required: bool,
-    /// What it may use.
-    pub budget: Budget,
-}
-
 /// A setting is unknown or wrong. The message names it and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -237,7 +76,37 @@ impl Config {
     /// Checks what types alone cannot.
     pub fn validate(&self) -> Result<(), ConfigError> {
         let Self { server, world, connection, limits, .. } = self;
-        let public = !server.listen.ip().to_canonical().is_loopback();
+        let is_public = |address: Option<SocketAddr>| {
+            address.is_some_and(|it| !it.ip().to_canonical().is_loopback())
+        };
+        let listeners = [
+            (Some(server.listen), "server.listen"),
+            (server.tcp, "server.tcp"),
+            (server.rpc, "server.rpc"),
+        ];
+        let public = listeners.iter().any(|(address, _)| is_public(*address));
+        let exposed = listeners.map(|(address, key)| {
+            (
+                is_public(address) && self.tls.is_none() && server.proxies.is_empty(),
+                key,
+                "a public address needs [tls], or the proxy that ends TLS in `server.proxies`",
+            )
+        });
+        let cluster = self.cluster.clone().unwrap_or_default();
+        let urls = [
+            (&cluster.url, "cluster.url"),
+            (&cluster.tcp_url, "cluster.tcp_url"),
+            (&cluster.rpc_url, "cluster.rpc_url"),
+        ];
+        let unreachable = [0, 1, 2].map(|at| {
+    let everywhere = listeners[at].0.is_some_and(|it| it.ip().is_unspecified());
+    let wrong = urls[at].0.as_ref().map_or(everywhere, |url| !url.contains("://"));
+    (self.cluster.is_some() && wrong, urls[at].1, "give the address at which clients reach this very node, such as \"wss://node-1.game.example\"")
+ });
+        let is_word = |text: &str| {
+            !text.is_empty()
+                && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+        };
         let view = world.view_radius + world.view_margin;
         let short_secret = self.auth.jwt.secret.as_ref().is_some_and(|secret| secret.0.len() < 32);
         let is_origin = |it: &String| {
@@ -258,9 +127,47 @@ impl Config {
                 "dev mode must not be behind a proxy",
             ),
             (
-                public && self.tls.is_none() && server.proxies.is_empty(),
-                "server.listen",
-                "a public address needs [tls], or the proxy that ends TLS in `server.proxies`",
+                self.telegram.bot_token.as_ref().is_some_and(|it| it.0.trim().is_empty()),
+                "telegram.bot_token",
+                "it must not be empty",
+            ),
+            (
+                !hex::decode(&self.telegram.public_key).is_ok_and(|key| key.len() == 32),
+                "telegram.public_key",
+                "it must be 64 hex digits",
+            ),
+            (
+                self.admin.token.as_ref().is_some_and(|it| {
+                    it.0.is_empty() || !it.0.bytes().all(|it| it.is_ascii_graphic())
+                }),
+                "admin.token",
+                "it must be ASCII with no spaces, and not empty",
+            ),
+            (
+                self.postgres.is_some() && cfg!(not(feature = "postgres")),
+                "postgres",
+                "this server was built without the `postgres` feature",
+            ),
+            (
+                self.cluster.is_some() && cfg!(not(feature = "cluster")),
+                "cluster",
+                "this server was built without the `cluster` feature",
+            ),
+            (
+                self.cluster.is_some() && self.postgres.is_none(),
+                "cluster",
+                "a cluster needs [postgres]",
+            ),
+            (!is_word(&cluster.name), "cluster.name", "it must be letters, digits, - and _"),
+            (
+                !(1..=300).contains(&cluster.lease.as_secs()),
+                "cluster.lease",
+                "it must be 1 s to 5 min",
+            ),
+            (
+                server.proxy_protocol && server.proxies.is_empty(),
+                "server.proxy_protocol",
+                "it needs `server.proxies`",
             ),
             (server.shards > 1024, "server.shards", "it must be at most 1024"),
             (
@@ -310,10 +217,14 @@ impl Config {
             (world.checkpoint, "world.checkpoint"),
             (connection.login, "connection.login"),
             (limits.job_time, "limits.job_time"),
+            (world.loading, "world.loading"),
+            (self.recording.keep, "recording.keep"),
         ];
         let too_long = times.map(|(time, key)| (time > year, key, "it must be at most a year"));
         broken
             .iter()
+            .chain(&exposed)
+            .chain(&unreachable)
             .chain(&too_long)
             .find(|rule| rule.0)
             .map_or(Ok(()), |(_, key, why)| Err(self.error(key, why)))
@@ -355,16 +266,4 @@ impl FromIterator<ConfigError> for ConfigError {
     fn from_iter<I: IntoIterator<Item = Self>>(errors: I) -> Self {
         Self(errors.into_iter().map(|error| error.0).collect::<Vec<_>>().join("\n"))
     }
-}
-
-fn networks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
-    let parse = |text: String| {
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map_err(|_| {
-            serde::de::Error::custom(format!(
-                "{text:?} is not an address or a network such as \"10.0.0.0/8\""
-            ))
-        })
-    };
-    Vec::deserialize(deserializer)?.into_iter().map(parse).collect()
 }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use freeexile_proto::network::{ComponentLayout, ComponentLayouts};
 use freeexile_sdk::Message;
 use freeexile_sim::{ConnectionId, LinkState};
-use freeexile_wire::{Connection, Form, Routes};
+use freeexile_wire::{Connection, Dialect, Form, Routes};
 use prost::Message as _;
 
 use crate::gate::Pass;
-use crate::{Socket, StatsHandle};
+use crate::{Socket, StatsHandle, Verified};
 
 pub(super) type Layouts = Arc<[ComponentLayout]>;
 
@@ -35,6 +35,8 @@ pub struct Client {
     /// What it has been told of components, once it is logged in.
     pub(super) layouts: Option<Layouts>,
     pub(crate) greeting: Option<Box<Greeting>>,
+    /// Its login, if it may need a ticket to another node.
+    pub(crate) verified: Option<Box<Verified>>,
     /// Keeps its number among those who share a simulator token.
     pub(crate) simulator_seat: Option<Arc<()>>,
     pub(crate) pass: Option<Pass>,
@@ -52,6 +54,7 @@ impl Client {
     pub fn new(
         id: ConnectionId,
         socket: Socket,
+        dialect: Dialect,
         address: IpAddr,
         routes: &Routes,
         now: Duration,
@@ -60,7 +63,7 @@ impl Client {
             id,
             address,
             socket,
-            wire: Connection::new(routes, now),
+            wire: Connection::new(dialect, crate::auth::random(), routes, now),
             held: false,
             readable: false,
             unflushed: false,
@@ -69,9 +72,14 @@ impl Client {
             noted: false,
             layouts: None,
             greeting: None,
+            verified: None,
             simulator_seat: None,
             pass: None,
         })
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.wire.dialect()
     }
 
     /// Gives it bytes that were read along with its handshake.

@@ -98,6 +98,7 @@ impl Station {
                 }
                 Ok(_) | Err(_) => return Next::Discard,
             };
+            self.traffic[0] += count as u64;
             wants_more =
                 client.wire.receive(rules, clock, &mut self.read_buffer[..count], &mut deliver);
             if wants_more

@@ -11,15 +11,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use freeexile_sdk::Reject;
+use freeexile_proto::auth::Redirect;
+use freeexile_sdk::{Message, Reject};
 use freeexile_sim::{ConnectionId, Inputs, InstanceId, Order, Outputs, Program, Shard, Tick};
 use freeexile_wire::{Close, ConnectionLimits};
 use mio::{Interest, Registry, Token};
+use prost::Message as _;
 use rustc_hash::FxHashMap;
 
 pub use client::Client;
 pub(crate) use client::Greeting;
 
+use crate::recording::{Frame, Tape};
 use crate::{StatsHandle, ToHub};
 
 /// How late a connection's deadline may be noticed.
@@ -34,12 +37,14 @@ pub enum ToStation {
     Order(InstanceId, Order, Option<Box<Client>>),
     /// A connection whose login is refused, or whose player is gone.
     TurnAway(Box<Client>, Close, Reject),
+    /// A connection whose player is on another node.
+    Redirect(Box<Client>, Redirect),
+    /// Something to do with the shard between two ticks, which must change nothing.
+    Inspect(Box<dyn FnOnce(&mut Shard) + Send>),
     /// A message for every player.
     Broadcast(u16, Bytes),
     /// A mod that another shard has quarantined.
     Quarantine(Arc<str>),
-    /// A program to try the migrations of, and whom to tell.
-    Rehearse(Arc<Program>, Box<dyn FnOnce(Result<(), String>) + Send>),
     /// A program to change to.
     Relink(Arc<Program>),
 }
@@ -48,6 +53,10 @@ pub enum ToStation {
 pub struct Station {
     /// What it has for the hub, in order.
     pub outbox: Vec<ToHub>,
+    /// What it records on, if it does.
+    pub tape: Option<Tape>,
+    /// Bytes that it has read and written, for its owner to take.
+    pub(crate) traffic: [u64; 2],
     shard: Shard,
     layouts: client::Layouts,
     limits: ConnectionLimits,
@@ -77,6 +86,8 @@ impl Station {
     ) -> Self {
         Self {
             outbox: Vec::new(),
+            tape: None,
+            traffic: [0; 2],
             layouts: program.layouts().into(),
             shard: Shard::new(program),
             limits,
@@ -98,6 +109,17 @@ impl Station {
     pub fn receive(&mut self, message: ToStation, now: Duration) {
         match message {
             ToStation::Accept(client) => self.adopt(client),
+            ToStation::Order(instance, Order::Stored(number), _) => {
+                self.record(&Frame::Confirm(instance, number));
+                self.shard.confirm(instance, number, &mut self.outputs);
+                self.send_outputs(now);
+            }
+            ToStation::Redirect(mut client, redirect) => {
+                let routes = &self.shard.program().routes;
+                client.wire.send(routes, None, Redirect::OPCODE, &redirect.encode_to_vec());
+                client.wire.close(Close::Moved, now);
+                self.adopt(client);
+            }
             ToStation::Order(instance, order, client) => {
                 client.into_iter().for_each(|client| self.adopt(client));
                 self.inputs.orders.push((instance, order));
@@ -107,17 +129,31 @@ impl Station {
                 self.adopt(client);
             }
             ToStation::Broadcast(opcode, payload) => {
-                self.shard.broadcast(opcode, &payload, &mut self.outputs)
+                self.record(&Frame::Broadcast(opcode, payload.clone()));
+                self.shard.broadcast(opcode, &payload, &mut self.outputs);
+                self.send_outputs(now);
             }
-            ToStation::Quarantine(name) => self.shard.quarantine(&name),
-            ToStation::Rehearse(program, tell) => tell(self.shard.rehearse(program)),
-            ToStation::Relink(program) => self.relink(program),
+            ToStation::Quarantine(name) => {
+                self.record(&Frame::Quarantine(name.clone()));
+                self.shard.quarantine(&name);
+            }
+            ToStation::Inspect(look) => look(&mut self.shard),
+            ToStation::Relink(program) => {
+                self.relink(program);
+                self.send_outputs(now);
+            }
         }
     }
 
     /// Steps the shard with what has been read, and writes what it gives.
     pub fn step(&mut self, tick: Tick) {
+        if let Some(tape) = &mut self.tape {
+            tape.before_step(&mut self.shard, tick, &self.inputs);
+        }
         self.shard.step(tick, &mut self.inputs, &mut self.outputs);
+        if let Some(tape) = &mut self.tape {
+            tape.after_step(&mut self.shard);
+        }
         self.next_tick = tick.number + 1;
         self.send_outputs(tick.now);
         if tick.now >= self.next_sweep {
@@ -137,10 +173,19 @@ impl Station {
         self.clients.len()
     }
 
+    /// How many bytes are waiting for clients to read them.
+    pub fn queued_bytes(&self) -> usize {
+        self.unflushed
+            .iter()
+            .filter_map(|id| self.clients.get(id))
+            .map(|client| client.wire.queued().len())
+            .sum()
+    }
+
     /// Closes every connection, as the server stops.
-    pub fn close_all(&mut self, now: Duration) {
+    pub fn close_all(&mut self, why: Close, now: Duration) {
         for client in self.clients.values_mut() {
-            client.wire.close(Close::Shutdown, now);
+            client.wire.close(why, now);
             client.needs_flush(&mut self.unflushed);
         }
         self.flush(now);
@@ -159,7 +204,12 @@ impl Station {
         finished.into_iter().for_each(|id| self.discard(id));
     }
 
+    fn record(&mut self, frame: &Frame) {
+        self.tape.iter_mut().for_each(|tape| tape.write(frame));
+    }
+
     fn relink(&mut self, program: Arc<Program>) {
+        self.tape.iter_mut().for_each(|tape| tape.relink(&program));
         self.shard.relink(program, &mut self.outputs);
         self.layouts = self.shard.program().layouts().into();
         for client in self.clients.values_mut() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use freeexile_proto::auth::AuthResult;
 use freeexile_sdk::Reject;
 use freeexile_sim::{ConnectionId, Event, LinkState, prefetch};
-use freeexile_wire::{Close, Connection};
+use freeexile_wire::{Close, Dialect};
 
 use super::{Client, Greeting, Station};
 use crate::ToHub;
@@ -14,7 +14,16 @@ impl Station {
     pub(super) fn send_outputs(&mut self, now: Duration) {
         let mut outputs = std::mem::take(&mut self.outputs);
         for (id, event) in outputs.events.drain(..) {
-            self.queue_event(id, event, now);
+            match (event.call(), event) {
+                (Some(call), Event::Message(_, _, reply)) => {
+                    self.outbox.push(ToHub::Answered(call, Ok(reply)))
+                }
+                (Some(call), Event::Refusal(_, _, reject)) => {
+                    self.stats.refusal(&reject.code);
+                    self.outbox.push(ToHub::Answered(call, Err(reject)));
+                }
+                (_, event) => self.queue_event(id, event, now),
+            }
         }
         // Sockets were made in about this order, which the kernel's caches like too.
         outputs.states.sort_unstable_by_key(|(id, ..)| *id);
@@ -31,6 +40,9 @@ impl Station {
         }
         self.outbox.extend(outputs.quarantined.drain(..).map(ToHub::Quarantined));
         self.outbox.extend(outputs.notes.drain(..).map(ToHub::Note));
+        if let Some(tape) = &mut self.tape {
+            tape.reel.faulted.append(&mut outputs.faulted);
+        }
         outputs.clear();
         self.outputs = outputs;
     }
@@ -62,14 +74,15 @@ impl Station {
                     components: self.layouts.to_vec(),
                     ..AuthResult::default()
                 };
-                wire.admit(routes, &result, events, now);
-                (client.held, client.layouts) = (true, Some(self.layouts.clone()));
+                wire.admit(routes, result, events, now);
+                (client.held, client.layouts) =
+                    (true, (wire.dialect() != Dialect::Envelope).then(|| self.layouts.clone()));
             }
             Event::Hold(held) => client.held = held,
             Event::Message(form, opcode, payload) => wire.send(routes, form, opcode, &payload),
             Event::Refusal(form, request, reject) => {
                 tracing::debug!(connection = id.0, request, code = ?reject.code, "refused");
-                self.stats.update(|stats| stats.refusals += 1);
+                self.stats.refusal(&reject.code);
                 wire.refuse(routes, form, request, &reject);
             }
             Event::Close(why, reject) => {
@@ -80,6 +93,7 @@ impl Station {
         if wire.queued().len() > self.limits.queued_bytes {
             let written = client.socket.write(wire.queued()).unwrap_or(0);
             wire.wrote(written);
+            self.traffic[1] += written as u64;
             if wire.queued().len() > self.limits.queued_bytes {
                 wire.close(Close::TooSlow, now);
             }
@@ -94,11 +108,12 @@ impl Station {
             return;
         };
         self.frame.clear();
-        Connection::frame(&mut self.frame, opcode, payload);
+        client.wire.dialect().frame(&mut self.frame, opcode, payload);
         // With nothing ahead of it, a frame never touches the connection's own memory. An error
         // comes again when the rest is flushed.
         let direct = client.wire.queued().is_empty();
         let written = if direct { client.socket.write(&self.frame).unwrap_or(0) } else { 0 };
+        self.traffic[1] += written as u64;
         if written < self.frame.len() || client.socket.is_backed_up() {
             client.wire.queue_rest(&self.frame[written..]);
             client.needs_flush(&mut self.unflushed);
@@ -106,7 +121,7 @@ impl Station {
     }
 
     /// Writes what is queued, and tells the shard who is behind.
-    pub(super) fn flush(&mut self, now: Duration) {
+    pub fn flush(&mut self, now: Duration) {
         let mut broken = Vec::new();
         self.unflushed.retain(|&id| {
             let Some(client) = self.clients.get_mut(&id) else { return false };
@@ -115,6 +130,7 @@ impl Station {
                 return false;
             };
             client.wire.wrote(written);
+            self.traffic[1] += written as u64;
             // Pongs are queued without passing through the shard.
             if client.wire.queued().len() > self.limits.queued_bytes {
                 client.wire.close(Close::TooSlow, now);

@@ -5,11 +5,12 @@ use std::time::Duration;
 use freeexile_sdk::PlayerId;
 use freeexile_sdk::abi::Runner;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::Stop;
 use crate::limits::{FAULT_COOLDOWN, STRIKE_WINDOW, STRIKES};
 use crate::program::Linked;
-use crate::{Budget, InstanceId};
+use crate::{Budget, InstanceId, Usage};
 
 /// One player's part of the fuel for what players cause.
 const PLAYER_SHARE: u64 = 8;
@@ -21,8 +22,14 @@ const SECOND: Duration = Duration::from_secs(1);
 pub(super) struct Account {
     pub runner: Box<dyn Runner>,
     pub allowance: Allowance,
+    pub usage: Usage,
+    pub ledger: Ledger,
+}
+
+/// All that decides whether a mod may be called.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Ledger {
     pub quarantined: bool,
-    pub time: Duration,
     background: u64,
     /// For players' requests, and apart from that for the other calls that they cause, so that
     /// many who keep a mod busy cannot starve its guards.
@@ -56,18 +63,23 @@ impl Account {
         Self {
             runner: plugin.module.runner(),
             allowance: Allowance::default(),
-            quarantined: false,
-            time: Duration::ZERO,
-            background: 0,
-            players: [0; 2],
-            by_player: FxHashMap::default(),
-            cooling: FxHashMap::default(),
-            strikes: Vec::new(),
-            last_overrun: Duration::ZERO,
+            usage: Usage::default(),
+            ledger: Ledger::default(),
         }
     }
 
     pub fn begin_tick(&mut self, budget: &Budget, now: Duration) {
+        self.ledger.begin_tick(budget, now);
+        let allowance = &mut self.allowance;
+        allowance.sent.clear();
+        if now >= allowance.second + SECOND {
+            (allowance.second, allowance.logs, allowance.faults) = (now, 0, 0);
+        }
+    }
+}
+
+impl Ledger {
+    fn begin_tick(&mut self, budget: &Budget, now: Duration) {
         self.background = self.background.saturating_sub(budget.fuel_per_tick);
         self.players = self.players.map(|debt| debt.saturating_sub(budget.fuel_per_tick));
         self.by_player.retain(|_, debt| {
@@ -75,11 +87,6 @@ impl Account {
             *debt > 0
         });
         self.cooling.retain(|_, until| *until > now);
-        let allowance = &mut self.allowance;
-        allowance.sent.clear();
-        if now >= allowance.second + SECOND {
-            (allowance.second, allowance.logs, allowance.faults) = (now, 0, 0);
-        }
     }
 
     /// Whether a mod may be called now.

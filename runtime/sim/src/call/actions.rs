@@ -1,7 +1,7 @@
 //! Actions: adjusters, then guards, then the one performer, all in the proposer's transaction.
 
 use bytes::Bytes;
-use freeexile_sdk::core::{Admit, Kick, LogOut, Transfer};
+use freeexile_sdk::core::{Admit, FinishLoading, Kick, LogOut, Transfer};
 use freeexile_sdk::{Contract, Entity, Player, Reject, Vec2};
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -146,6 +146,10 @@ impl Caller {
             Kick::NAME => {
                 let kick = Kick::decode(payload).map_err(|_| "malformed")?;
                 Effect::Kick(player(kick.entity_id)?.entity, kick.reason)
+            }
+            FinishLoading::NAME => {
+                let finish = FinishLoading::decode(payload).map_err(|_| "malformed")?;
+                Effect::FinishLoading(player(finish.entity_id)?.entity)
             }
             Transfer::NAME => {
                 let Transfer { entity_id, zone, key, x, y } =

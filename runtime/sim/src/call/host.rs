@@ -1,5 +1,6 @@
 //! The [`Host`] that a handler talks to. It checks every argument, since a mod may pass anything.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use freeexile_sdk::{
 };
 use freeexile_wire::Shape;
 use rand::Rng;
+use rustc_hash::FxHasher;
 
 use super::account::{Allowance, Lane};
 use super::journal::{Effect, Journal, Proposal, Undo};
@@ -36,6 +38,8 @@ pub(super) struct Tx<'a> {
     pub output: usize,
     /// The first misuse, which is what the call will fail with.
     pub failure: Option<Failure>,
+    /// All that it has asked to change, if that is wanted.
+    pub digest: Option<FxHasher>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +89,19 @@ impl<'a> Tx<'a> {
             self.failure = Some(failure);
             T::default()
         })
+    }
+
+    /// Runs a host call that changes something, given as `what`.
+    #[inline]
+    fn change<T: Default>(
+        &mut self,
+        what: impl Hash,
+        call: impl FnOnce(&mut Self) -> Checked<T>,
+    ) -> T {
+        if let Some(digest) = &mut self.digest {
+            what.hash(digest);
+        }
+        self.checked(Rights::Write, call)
     }
 
     #[inline]
@@ -161,11 +178,13 @@ impl Host for Tx<'_> {
     }
 
     fn write(&mut self, component: Key, entities: &[Entity], values: &[u8]) {
-        self.checked(Rights::Write, |tx| tx.write_component(component, entities, values));
+        self.change((component, entities, values), |tx| {
+            tx.write_component(component, entities, values)
+        });
     }
 
     fn erase(&mut self, component: Key, entity: Entity) {
-        self.checked(Rights::Write, |tx| tx.erase_component(component, entity));
+        self.change((component, entity), |tx| tx.erase_component(component, entity));
     }
 
     fn record(&mut self, record: Key, owner: Entity) -> Option<&[u8]> {
@@ -174,11 +193,11 @@ impl Host for Tx<'_> {
     }
 
     fn put_record(&mut self, record: Key, owner: Entity, value: Option<&[u8]>) {
-        self.checked(Rights::Write, |tx| tx.write_record(record, owner, value));
+        self.change((record, owner, value), |tx| tx.write_record(record, owner, value));
     }
 
     fn spawn(&mut self, kind: u32, at: Vec2) -> Entity {
-        self.checked(Rights::Write, |tx| {
+        self.change((kind, at.to_array().map(f32::to_bits)), |tx| {
             permitted(&tx.plugin.spawns)?;
             let pool = &mut tx.world.pool;
             if !at.is_finite() {
@@ -198,7 +217,7 @@ impl Host for Tx<'_> {
     }
 
     fn despawn(&mut self, entity: Entity) {
-        self.checked(Rights::Write, |tx| {
+        self.change(entity, |tx| {
             permitted(&tx.plugin.spawns)?;
             if tx.world.pool.spawner(tx.world.pool.slot(entity).ok_or_else(gone)?) != tx.index {
                 return fault("a plugin can despawn only what it spawned");
@@ -240,7 +259,7 @@ impl Host for Tx<'_> {
     }
 
     fn set_sight(&mut self, viewer: Entity, target: Entity, sight: Sight) {
-        self.checked(Rights::Write, |tx| {
+        self.change((viewer, target, sight as u8), |tx| {
             permitted(&tx.plugin.sight)?;
             let world = &mut *tx.world;
             world.pool.player_id(viewer).and(world.pool.slot(target)).ok_or_else(gone)?;
@@ -286,7 +305,7 @@ impl Host for Tx<'_> {
     }
 
     fn send(&mut self, message: Key, to: Recipients, payload: &[u8]) {
-        self.checked(Rights::Write, |tx| {
+        self.change((message, to, payload), |tx| {
             let &Use::Send { contract, opcode } = tx.usage(message)? else {
                 return wrong_key(message);
             };
@@ -297,7 +316,7 @@ impl Host for Tx<'_> {
     }
 
     fn answer(&mut self, request: Key, ticket: Ticket, answer: Result<&[u8], Reject>) {
-        self.checked(Rights::Write, |tx| {
+        self.change((request, ticket.0, answer.as_ref().ok().copied()), |tx| {
             let Use::Answer { opcode, reply } = tx.usage(request)? else {
                 return wrong_key(request);
             };
@@ -313,7 +332,7 @@ impl Host for Tx<'_> {
     }
 
     fn emit(&mut self, event: Key, payload: &[u8]) {
-        self.checked(Rights::Write, |tx| {
+        self.change((event, payload), |tx| {
             let &Use::Emit(contract) = tx.usage(event)? else { return wrong_key(event) };
             if tx.journal.lineage.depth >= MAX_DEPTH {
                 return fault(format!("events cause events more than {MAX_DEPTH} deep"));
@@ -324,7 +343,7 @@ impl Host for Tx<'_> {
     }
 
     fn propose(&mut self, action: Key, payload: &[u8], required: bool) {
-        self.checked(Rights::Write, |tx| {
+        self.change((action, payload, required), |tx| {
             let &Use::Propose(action) = tx.usage(action)? else { return wrong_key(action) };
             let payload = tx.take(action, payload)?;
             tx.journal.proposals.push(Proposal { action, payload, required });
@@ -333,7 +352,7 @@ impl Host for Tx<'_> {
     }
 
     fn post(&mut self, mail: Key, to: Option<Address>, payload: &[u8]) {
-        self.checked(Rights::Write, |tx| {
+        self.change((mail, to.clone(), payload), |tx| {
             let Use::Post { contract, anywhere } = tx.usage(mail)? else { return wrong_key(mail) };
             if to.is_none() {
                 permitted(anywhere)?;
@@ -351,7 +370,7 @@ impl Host for Tx<'_> {
     }
 
     fn start_job(&mut self, job: Key, player: Option<PlayerId>, payload: &[u8]) {
-        self.checked(Rights::Write, |tx| {
+        self.change((job, player, payload), |tx| {
             let &Use::Job(contract) = tx.usage(job)? else { return wrong_key(job) };
             let payload = tx.take(contract, payload)?;
             let home = player.map_or_else(|| tx.world.name.clone().into(), Address::Player);
@@ -360,7 +379,7 @@ impl Host for Tx<'_> {
     }
 
     fn set_timer(&mut self, timer: Key, owner: Entity, tag: u64, due: Option<(Duration, &[u8])>) {
-        self.checked(Rights::Write, |tx| {
+        self.change((timer, owner, tag, due), |tx| {
             let &Use::Timer(contract) = tx.usage(timer)? else { return wrong_key(timer) };
             tx.world.pool.owner_slot(owner).ok_or_else(gone)?;
             let key = (owner, tx.program.contracts[contract].name.clone(), tag);
@@ -387,7 +406,7 @@ impl Host for Tx<'_> {
     }
 
     fn random(&mut self) -> u64 {
-        self.checked(Rights::Write, |tx| Ok(tx.world.rng.next_u64()))
+        self.change(0_u8, |tx| Ok(tx.world.rng.next_u64()))
     }
 
     fn log(&mut self, level: Level, text: &str) {

@@ -41,6 +41,7 @@ pub(crate) enum Effect {
     Despawn(Entity),
     Transfer(Move),
     Kick(Entity, String),
+    FinishLoading(Entity),
     /// An attempted action that needs seats, and so becomes a transaction of its own.
     Detach(Arc<str>, Bytes),
 }
@@ -157,6 +158,7 @@ impl Journal {
                 effect,
                 Effect::Emit(..)
                     | Effect::Despawn(_)
+                    | Effect::FinishLoading(_)
                     | Effect::Send(
                         Recipients::One(_) | Recipients::Viewers(_) | Recipients::Instance,
                         ..

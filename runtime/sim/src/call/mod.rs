@@ -4,29 +4,28 @@
 mod account;
 mod actions;
 mod host;
+mod invoke;
 mod journal;
 mod state;
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use freeexile_sdk::abi::{Call, Failure, Role};
+use freeexile_sdk::abi::Failure;
 use freeexile_sdk::{Entity, Level, PlayerId, Reject};
 use serde::{Deserialize, Serialize};
 
 use account::Account;
+pub(crate) use account::Ledger;
 pub(crate) use actions::Seats;
-use host::{Rights, Tx};
+use host::Rights;
 pub(crate) use journal::{Effect, Journal, Move};
 
 use crate::limits::{MAX_TEXT_BYTES, MAX_UNSTORED_BYTES};
 use crate::program::{ContractId, Handler};
 use crate::space::Found;
 use crate::world::{NO_PLUGIN, Record, World};
-use crate::{Note, Program, Tick};
+use crate::{Digest, Meter, Note, Program, Tick, Usage};
 
 /// One shard's plugins, with what they have spent and room for their work.
 pub(crate) struct Caller {
@@ -37,8 +36,10 @@ pub(crate) struct Caller {
     pub found: Found,
     /// What the latest transaction's handler returned.
     pub reply: Vec<u8>,
-    /// Reads a clock, if the time that each plugin takes is wanted. Nothing depends on it.
-    pub stopwatch: Option<Box<dyn Fn() -> Duration + Send>>,
+    pub meter: Meter,
+    /// What calls have changed, if that is wanted.
+    pub digest: Option<Digest>,
+    pub faulted: Vec<Arc<str>>,
     pub notes: Vec<Note>,
     pub quarantined: Vec<Arc<str>>,
 }
@@ -103,7 +104,9 @@ impl Caller {
             journal: Journal::default(),
             found: Found::default(),
             reply: Vec::new(),
-            stopwatch: None,
+            meter: Meter::default(),
+            digest: None,
+            faulted: Vec::new(),
             notes: Vec::new(),
             quarantined: Vec::new(),
         }
@@ -121,23 +124,33 @@ impl Caller {
 
     pub fn begin_tick(&mut self, tick: Tick) {
         self.tick = tick;
+        self.meter.begin_tick();
         for (account, plugin) in self.accounts.iter_mut().zip(&self.program.plugins) {
             account.begin_tick(&plugin.budget, tick.now);
         }
     }
 
-    /// The time that each plugin has taken since this was last asked.
-    pub fn take_times(&mut self) -> impl Iterator<Item = (&str, Duration)> {
-        self.program
-            .plugins
-            .iter()
-            .zip(&mut self.accounts)
-            .map(|(plugin, account)| (&*plugin.name, std::mem::take(&mut account.time)))
+    /// What each plugin has used since this was last asked.
+    pub fn take_usage(&mut self) -> impl Iterator<Item = (&str, Usage)> {
+        let accounts = self.program.plugins.iter().zip(&mut self.accounts);
+        accounts.map(|(plugin, account)| (&*plugin.name, std::mem::take(&mut account.usage)))
+    }
+
+    /// Gives each plugin a fresh runner, so that nothing is left but its ledger.
+    pub fn save(&mut self) -> Vec<Ledger> {
+        for (account, plugin) in self.accounts.iter_mut().zip(&self.program.plugins) {
+            account.runner = plugin.module.runner();
+        }
+        self.accounts.iter().map(|account| account.ledger.clone()).collect()
+    }
+
+    pub fn restore(&mut self, ledgers: Vec<Ledger>) {
+        self.accounts.iter_mut().zip(ledgers).for_each(|(account, ledger)| account.ledger = ledger);
     }
 
     pub fn quarantine(&mut self, name: &str) {
         if let Some(index) = self.program.plugin_index(name) {
-            self.accounts[usize::from(index)].quarantined = true;
+            self.accounts[usize::from(index)].ledger.quarantined = true;
         }
     }
 
@@ -227,160 +240,11 @@ impl Caller {
     pub fn note(&mut self, level: Level, text: String) {
         self.notes.push(Note { level, plugin: "runtime".into(), text });
     }
-
-    /// Calls one handler if its plugin may run, and keeps its account.
-    fn invoke(
-        &mut self,
-        world: &mut World,
-        call: (Handler, Entity, u64),
-        payload: &[u8],
-        rights: Rights,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Stop> {
-        let (handler, cause, now) = (call.0, self.journal.lineage.cause, self.tick.now);
-        let (index, sandboxed) =
-            (usize::from(handler.plugin), self.program.plugin(handler.plugin).sandboxed);
-        let request = sandboxed && self.is_request(handler);
-        if sandboxed {
-            let budget = &self.program.plugins[index].budget;
-            let admitted = self.accounts[index].admit(budget, cause, request);
-            if matches!(admitted, Err(Stop::Busy))
-                && cause.is_none()
-                && self.accounts[index].overruns_again(now)
-            {
-                self.blame(handler, None, "it has used up `fuel_per_tick`");
-            }
-            admitted?;
-        }
-        let began = self.stopwatch.as_ref().map(|read| read());
-        let (result, fuel) = self.execute(world, call, payload, rights, out);
-        if let Some((read, began)) = self.stopwatch.as_ref().zip(began) {
-            self.accounts[index].time += read() - began;
-        }
-        if sandboxed {
-            self.accounts[index].charge(cause, request, fuel);
-        }
-        result.map_err(|failure| match failure {
-            Failure::Reject(reject) => Stop::Refused(clipped(reject)),
-            Failure::Fault(why) => {
-                self.blame(handler, cause, &why);
-                Stop::Refused(internal())
-            }
-        })
-    }
-
-    /// Calls one handler, and says how much fuel it used.
-    fn execute(
-        &mut self,
-        world: &mut World,
-        (handler, subject, token): (Handler, Entity, u64),
-        payload: &[u8],
-        rights: Rights,
-        out: &mut Vec<u8>,
-    ) -> (Result<(), Failure>, u64) {
-        let Self { program, tick, journal, found, notes, .. } = self;
-        let plugin = program.plugin(handler.plugin);
-        let Account { runner, allowance, .. } = &mut self.accounts[usize::from(handler.plugin)];
-        let player = world.pool.player_id(subject).unwrap_or_default();
-        let call = Call {
-            handler: handler.key,
-            subject,
-            player,
-            token,
-            tick: tick.number,
-            now: tick.now,
-            dt: program.dt(),
-            payload,
-        };
-        let mut tx = Tx {
-            world,
-            program,
-            plugin,
-            index: handler.plugin,
-            journal,
-            allowance,
-            found,
-            notes,
-            now: tick.now,
-            rights,
-            output: 0,
-            failure: None,
-        };
-        let mut fuel = 0;
-        // Unwinding is safe: the undo log is whole between any two host calls.
-        let result = catch_unwind(AssertUnwindSafe(|| runner.call(&mut tx, &call, &mut fuel, out)));
-        let result = match (result.unwrap_or_else(|panic| Err(panicked(&*panic))), tx.failure) {
-            (Err(Failure::Fault(trap)), Some(Failure::Fault(why))) => {
-                Err(Failure::Fault(format!("{why}\n{trap}")))
-            }
-            (Err(Failure::Fault(trap)), _) => Err(Failure::Fault(trap)),
-            (_, Some(failure)) => Err(failure),
-            (Ok(()), None) => self.check_output(handler, out),
-            (refused, None) => refused,
-        };
-        (result, fuel)
-    }
-
-    /// Checks what a handler returned, as the host checks what it is passed.
-    fn check_output(&self, handler: Handler, out: &[u8]) -> Result<(), Failure> {
-        if out.is_empty() {
-            return Ok(());
-        }
-        let plugin = self.program.plugin(handler.plugin);
-        let (limit, shape) = match plugin.module.manifest().declarations[handler.key as usize].role
-        {
-            Role::Record { .. } => (plugin.budget.owner_bytes, None),
-            Role::Request => (plugin.budget.send_bytes_per_tick, self.program.reply_shape(handler)),
-            _ => (plugin.budget.output_bytes, None),
-        };
-        if out.len() > limit.min(plugin.budget.output_bytes) {
-            return Err(Failure::Fault(format!(
-                "it returned {} bytes, which is over its budget",
-                out.len()
-            )));
-        }
-        let flaw = shape.and_then(|shape| shape.check(out, None).err());
-        flaw.map_or(Ok(()), |flaw| Err(Failure::Fault(format!("its reply is refused: {flaw}"))))
-    }
-
-    /// Logs a fault, and counts it against a mod.
-    pub fn blame(&mut self, handler: Handler, cause: Option<PlayerId>, why: &str) {
-        let (plugin, request) = (self.program.plugin(handler.plugin), self.is_request(handler));
-        let account = &mut self.accounts[usize::from(handler.plugin)];
-        let mut note = |text: String| {
-            self.notes.push(Note {
-                level: Level::Error,
-                plugin: plugin.name.clone(),
-                text: clip(&text).into(),
-            });
-        };
-        if account.allowance.may_log_fault() {
-            let name = &plugin.module.manifest().declarations[handler.key as usize].name;
-            note(format!("its handler for {name} failed, and was undone: {why}"));
-        }
-        if plugin.sandboxed && account.strike(cause, request, self.tick.now) {
-            note("it is quarantined for repeated faults: mend it and reload it".into());
-            self.quarantined.push(plugin.name.clone());
-        }
-    }
-
-    fn is_request(&self, handler: Handler) -> bool {
-        let manifest = self.program.plugin(handler.plugin).module.manifest();
-        matches!(manifest.declarations[handler.key as usize].role, Role::Request | Role::Deferred)
-    }
 }
 
 /// What a client is told of a fault. The reason is for the log alone.
 pub(crate) fn internal() -> Reject {
     Reject::new("internal").because("the server could not handle this")
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> Failure {
-    let text = panic
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or_else(|| panic.downcast_ref().copied());
-    Failure::Fault(format!("panicked: {}", text.unwrap_or("with no message")))
 }
 
 fn clip(text: &str) -> &str {

@@ -4,29 +4,35 @@
 //! player exactly one owner. A post that misses its player comes back, and by then the directory
 //! has heard where they went.
 
+mod abroad;
 mod copies;
 mod instances;
+mod migration;
 mod players;
 mod posts;
+mod seats;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use freeexile_sdk::core::Profile;
 use freeexile_sdk::{Address, Entity, PlayerId, Reject};
 use freeexile_wire::Close;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashSet;
 
+use abroad::Cluster;
 use copies::Copies;
-use instances::{Place, Seat, State};
+use instances::Place;
 use players::Presence;
+use seats::{Seat, Seeker};
 
 use crate::{
-    Change, Claimed, ConnectionId, InstanceId, InstanceName, Mail, Order, Post, Program, Report,
-    SeatId,
+    Change, Claimed, ClusterEffect, ConnectionId, Gossip, InstanceId, InstanceName, Mail, Order,
+    Post, Program, Report, SeatId, Unclaimed,
 };
 
 /// The one authority on where players and instances are. Each method adds to [`Self::effects`].
@@ -53,6 +59,9 @@ pub struct Directory {
     logins: u64,
     last_entity: u32,
     draining: bool,
+    /// Whether draining moves instances to other nodes.
+    migrating: bool,
+    cluster: Option<Cluster>,
 }
 
 /// Something that the directory needs done.
@@ -72,6 +81,10 @@ pub enum Effect {
     Broadcast(u16, Bytes),
     /// Run this [job](Program::job), and [`post`](Directory::post) its outcome to the address.
     Job(Address, Arc<str>, Bytes),
+    /// Give this answer to the [call](Directory::call) or command with this number.
+    Answer(u32, Result<Bytes, Reject>),
+    /// Only for a directory that has [joined](Directory::join) a cluster.
+    Cluster(ClusterEffect),
     /// Write this error to the log.
     Alarm(String),
 }
@@ -97,6 +110,8 @@ impl Directory {
             logins: 0,
             last_entity: 0,
             draining: false,
+            migrating: false,
+            cluster: None,
         };
         directory.relink(program);
         directory
@@ -117,6 +132,9 @@ impl Directory {
     pub fn report(&mut self, from: InstanceId, report: Report) {
         match report {
             Report::Admitted(seat, verdict) => self.admitted(seat, verdict),
+            Report::Release(seat) if seat.is_abroad() => {
+                self.cluster.iter_mut().for_each(|it| _ = it.seats.remove(&seat))
+            }
             Report::Release(seat) => _ = self.vacate(seat),
             Report::Route(to, post) => self.post(to, post),
             // An abandoned instance speaks for nobody.
@@ -124,21 +142,21 @@ impl Directory {
                 self.turn_away(report.connection(), Close::Storage, Reject::new("unavailable"));
             }
             Report::Commit(commit) => self.commit(from, commit),
-            Report::Seek(player, name) => self.seek(player, Some(from), name),
+            Report::Seek(player, name) => self.seek(player, Seeker::Instance(from), name),
+            Report::Moved(player, connection) => {
+                self.cluster.iter_mut().for_each(|it| _ = it.following.insert(player, connection))
+            }
+            Report::Migrated(players, saved) => self.migrated(from, players, saved),
+            Report::Departed(seat, parcel) if seat.is_abroad() => self.emigrate(seat, parcel),
             Report::Departed(seat, parcel) => self.departed(from, seat, parcel),
             Report::LoggedOut(player) => self.forget(player),
             Report::Everywhere(mail) => {
-                let peopled = self
-                    .places
-                    .iter()
-                    .filter(|(_, place)| place.taken > 0 && matches!(place.state, State::Open(_)));
-                let deliver = |(id, place): (&InstanceId, &Place)| {
-                    Effect::Order(place.shard, *id, Order::Deliver(None, Post::Mail(mail.clone())))
-                };
-                self.effects.extend(peopled.map(deliver));
+                self.post_everywhere(&mail);
+                self.tell_cluster(|| ClusterEffect::Publish(Gossip::Everywhere(mail)));
             }
             Report::Broadcast(opcode, payload) => {
-                self.effects.push(Effect::Broadcast(opcode, payload))
+                self.effects.push(Effect::Broadcast(opcode, payload.clone()));
+                self.tell_cluster(|| ClusterEffect::Publish(Gossip::Broadcast(opcode, payload)));
             }
             Report::Job(home, name, payload) => self.effects.push(Effect::Job(home, name, payload)),
             Report::Closed => self.closed(from),
@@ -146,7 +164,7 @@ impl Directory {
     }
 
     /// Hears the result of an [`Effect::Claim`].
-    pub fn claimed(&mut self, owner: Address, result: Result<Claimed, String>) {
+    pub fn claimed(&mut self, owner: Address, result: Result<Claimed, Unclaimed>) {
         match owner {
             Address::Player(player) => self.player_claimed(player, result),
             Address::Instance { zone, key } => {
@@ -160,14 +178,21 @@ impl Directory {
         self.now = now;
         self.expire_seats();
         self.close_idle();
+        self.tick_cluster();
     }
 
-    /// Refuses new logins, logs everyone out, and closes every instance once all is stored.
+    /// Refuses new logins, logs everyone out, and closes every instance once all is stored. Where
+    /// another node can take them, instances move there with their players instead.
     pub fn drain(&mut self) {
-        self.draining = true;
-        for player in self.players.keys().copied().collect::<Vec<_>>() {
+        (self.draining, self.migrating) = (true, self.roomiest(0).is_some());
+        for player in self.players.keys().copied().filter(|_| !self.migrating).collect::<Vec<_>>() {
             self.post(player.into(), Post::Logout(Close::Shutdown));
         }
+    }
+
+    /// Whether it is being drained, or has been.
+    pub fn is_draining(&self) -> bool {
+        self.draining
     }
 
     /// Whether it has been drained and nothing is left.
@@ -180,9 +205,36 @@ impl Directory {
         self.players.len()
     }
 
+    /// Whether a player is in the world or on their way in.
+    pub fn has(&self, player: PlayerId) -> bool {
+        self.players.contains_key(&player)
+    }
+
     /// The instance that a player is in.
     pub fn locate(&self, player: PlayerId) -> Option<&InstanceName> {
         Some(&self.places.get(&self.players.get(&player)?.instance()?)?.name)
+    }
+
+    /// Each player who is in the world, from this id on, with their instance.
+    pub fn roster(
+        &self,
+        from: PlayerId,
+    ) -> impl Iterator<Item = (PlayerId, InstanceId, &InstanceName, Profile)> {
+        self.players.range(from..).filter_map(|(player, presence)| {
+            let (instance, profile) =
+                (presence.instance()?, prost::Message::decode(presence.profile.clone()));
+            Some((
+                *player,
+                instance,
+                &self.places.get(&instance)?.name,
+                profile.unwrap_or_default(),
+            ))
+        })
+    }
+
+    /// Each instance with its shard, and how many players it has or expects.
+    pub fn places(&self) -> impl Iterator<Item = (InstanceId, &InstanceName, usize, u32)> {
+        self.places.iter().map(|(id, place)| (*id, &place.name, place.shard, place.taken))
     }
 
     /// How many shards there are.

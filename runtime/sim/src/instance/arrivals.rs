@@ -1,24 +1,27 @@
 //! The first phase of a tick: what the directory sends, and what has happened to connections.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use freeexile_sdk::abi::Recipients;
 use freeexile_sdk::body::Latency;
-use freeexile_sdk::core::{Admit, Connected, Entered, Opened, Profile};
-use freeexile_sdk::{Address, Contract, Entity, Fixed, Level, Player, PlayerId, Reject};
-use freeexile_wire::Close;
+use freeexile_sdk::core::{Admit, Connected, Opened};
+use freeexile_sdk::{Address, Entity, Fixed, Level, Player, PlayerId, Reject};
+use freeexile_wire::{Close, Form};
 
+use super::loading::Outside;
 use super::session::{Leave, Link};
 use super::storage::next_checkpoint;
 use super::tasks::{Task, Work};
 use super::{Engine, Instance, Parcel};
 use crate::call::Lineage;
 use crate::program::LATENCY_COLUMN;
-use crate::space::{Body, Terrain};
+use crate::space::Terrain;
 use crate::stored::Contents;
-use crate::world::{NO_PLUGIN, Record, World};
+use crate::world::{Record, World};
 use crate::{
-    Claimed, Event, InstanceId, InstanceName, LinkState, Login, Mail, Order, Post, Report,
+    Asker, Call, Claimed, ConnectionId, Event, InstanceId, InstanceName, LinkState, Login, Mail,
+    Order, Post, Report,
 };
 
 impl Instance {
@@ -33,6 +36,8 @@ impl Instance {
             world: World::new(id, name, terrain, seed),
             epoch: stored.epoch,
             sessions: Default::default(),
+            tend_at: Duration::ZERO,
+            outside: Default::default(),
             baselines: Vec::new(),
             parked: Vec::new(),
             postponed: Default::default(),
@@ -41,6 +46,7 @@ impl Instance {
             mail: Vec::new(),
             unconfirmed: Default::default(),
             closing: false,
+            frozen: false,
         };
         instance.fit_columns(&engine.caller.program);
         let Contents { records, mail, .. } = Contents::decode(stored)?;
@@ -70,14 +76,20 @@ impl Instance {
             Order::Deliver(player, post) => self.deliver(engine, player, post),
             Order::Stored(number) => self.confirm(engine, number),
             Order::Close => self.closing = true,
-            Order::Open { .. } | Order::Abandon => unreachable!("the shard handles these"),
+            Order::Freeze => self.freeze(),
+            Order::Open { .. } | Order::Adopt(..) | Order::Abandon => {
+                unreachable!("the shard handles these")
+            }
         }
     }
 
     pub fn link_changed(&mut self, engine: &mut Engine, entity: Entity, state: LinkState) {
         let Some(session) = self.sessions.get(entity) else { return };
         match (state, &mut session.link) {
-            (LinkState::Closed, _) => session.unlink(engine, None),
+            (LinkState::Closed, _) => {
+                session.unlink(engine, None);
+                self.tend_at = Duration::ZERO;
+            }
             (LinkState::RoundTrip(round_trip), _) => {
                 let (column, mut value) =
                     (&mut self.world.columns[LATENCY_COLUMN], [0; Latency::SIZE]);
@@ -98,20 +110,9 @@ impl Instance {
     }
 
     fn arrive(&mut self, engine: &mut Engine, parcel: Parcel) {
-        let Parcel {
-            mut session,
-            at,
-            looks,
-            radius,
-            components,
-            records,
-            timers,
-            mail,
-            login,
-            first_time,
-        } = parcel;
+        let Parcel { mut session, mut belongings, mail, login, from_store, first_time } = parcel;
         let player = session.player;
-        let records = match self.fit_records(engine, records, login.is_some()) {
+        belongings.records = match self.fit_records(engine, belongings.records, from_store) {
             Ok(records) => records,
             Err(why) => {
                 engine
@@ -122,99 +123,80 @@ impl Instance {
                 return self.queue(0, Report::LoggedOut(player.id));
             }
         };
-
-        let (world, program) = (&mut self.world, &engine.caller.program);
-        let terrain = world.pool.grid.terrain();
-        let at = at.filter(|&at| terrain.clear(at, at)).unwrap_or(terrain.zone().spawn_point());
-        let slot = world.pool.spawn_player(player, Body { radius, ..Body::at(at) }, looks);
-        world.roster.insert(world.roster.partition_point(|other| other.id < player.id), player);
-        for (layout, value) in components {
-            if let Some(column) =
-                world.columns.iter_mut().find(|column| column.layout.name == layout.name)
-            {
-                column.push(slot, player.entity, &column.layout.convert(&layout, &value));
-            }
+        let (now, settings) = (engine.caller.tick.now, &engine.caller.program.settings);
+        session.next_checkpoint = next_checkpoint(now, settings.checkpoint, player.id);
+        if from_store {
+            session.grace_ends = Some(now + settings.grace);
         }
-        for record in records {
-            world.records.put(slot, record);
-        }
-        for (key, mut timer) in timers {
-            if let Some(handler) = program.contract(&key.1).and_then(|entry| entry.timer) {
-                timer.plugin = handler.plugin;
-                world.timers.set(key, Some(timer));
-            }
-        }
-        session.next_checkpoint =
-            next_checkpoint(engine.caller.tick.now, program.settings.checkpoint, player.id);
         if let Some(link) = &mut session.link {
             (link.congested, link.holding) = (false, true);
-            engine.links.insert(link.connection, (world.id, player.entity));
+            engine.links.insert(link.connection, (self.world.id, player.entity));
         }
-        world.moving.extend(session.leaving.is_some().then_some(player.entity));
+        self.world.moving.extend(session.leaving.is_some().then_some(player.entity));
         self.sessions.insert(session);
-
-        let entered = Entered {
-            entity_id: player.entity.0,
-            player_id: player.id.0,
-            login: login.is_some(),
-            first_time,
-        };
+        self.tend_at = Duration::ZERO;
+        let posts = mail.into_iter().map(Post::Mail).collect();
+        self.stay_outside(
+            player,
+            Outside { belongings, login: from_store, first_time, connected: false, posts }.into(),
+        );
         match login {
-            Some(login) => _ = self.attach(engine, player, login),
-            None => self.send_terrain(engine, player.entity),
-        }
-        self.announce(engine, &entered, Some(player.id), None);
-        if entered.login {
-            self.announce(engine, &connected(player), Some(player.id), None);
-        }
-        for mail in mail {
-            self.deliver(engine, Some(player.id), Post::Mail(mail));
+            Some(login) => self.attach(engine, player, login),
+            None => self.welcome(engine, player),
         }
     }
 
-    /// Gives a player to a newer login, and says whether it was newer.
-    fn attach(&mut self, engine: &mut Engine, player: Player, login: Login) -> bool {
-        let (Some(session), Some(slot)) =
-            (self.sessions.get(player.entity), self.world.pool.slot(player.entity))
-        else {
-            return false;
-        };
+    /// Gives a player to a login, unless a newer one has them.
+    fn attach(&mut self, engine: &mut Engine, player: Player, login: Login) {
+        let Some(session) = self.sessions.get(player.entity) else { return };
         let connection = login.connection;
         if login.serial < session.login {
-            engine
-                .out
-                .events
-                .push((connection, Event::Close(Close::Replaced, Some(Reject::new("replaced")))));
-            return false;
+            let close = Event::Close(Close::Replaced, Some(Reject::new("replaced")));
+            return engine.out.events.push((connection, close));
         }
         session.unlink(engine, Some(Close::Replaced));
         session.link =
             Some(Link { connection, wants: login.wants, congested: false, holding: true });
         (session.login, session.epoch, session.grace_ends) =
             (login.serial, session.epoch + 1, None);
+        (session.loads, session.awaited, self.tend_at) =
+            (login.wants.loading, false, Duration::ZERO);
         engine.links.insert(connection, (self.world.id, player.entity));
         engine.out.events.push((connection, Event::Attached(player)));
-        let profile = Record {
-            durable: false,
-            plugin: NO_PLUGIN,
-            ..Record::new(Profile::NAME.into(), 1, login.profile)
-        };
-        self.world.records.put(slot, profile);
-        self.send_terrain(engine, player.entity);
-        true
+
+        let (profile, slot) = (Record::profile(login.profile), self.world.pool.slot(player.entity));
+        if let Some(outside) = &mut session.outside {
+            outside.belongings.records.retain(|record| record.name != profile.name);
+            outside.belongings.records.push(profile);
+            outside.connected = true;
+            self.welcome(engine, player);
+        } else if let Some(slot) = slot {
+            self.world.records.put(slot, profile);
+            self.welcome(engine, player);
+            self.announce(engine, &connected(player), Some(player.id), None);
+        }
     }
 
-    fn deliver(&mut self, engine: &mut Engine, to: Option<PlayerId>, post: Post) {
-        let player = to.map(|id| {
-            let session = self.sessions.get(self.world.find(id)?)?;
-            // One that is logging out is as good as gone, and a new login must load it again.
-            (!matches!(session.leaving, Some(Leave::Logout(_)))).then_some(session.player)
-        });
-        let player = match (to, player) {
-            (Some(id), Some(None)) => {
-                return self.queue(0, Report::Route(Address::Player(id), post));
+    pub(super) fn deliver(&mut self, engine: &mut Engine, to: Option<PlayerId>, post: Post) {
+        let session =
+            to.and_then(|id| self.entity_of(id)).and_then(|entity| self.sessions.get(entity));
+        // One that is logging out is as good as gone, and a new login must load it again.
+        let player = match (to, session.filter(|it| !matches!(it.leaving, Some(Leave::Logout(_)))))
+        {
+            (Some(id), None) => return self.queue(0, Report::Route(Address::Player(id), post)),
+            (_, None) => None,
+            (_, Some(session)) => {
+                if let (Some(outside), Post::Mail(_) | Post::Job(..)) =
+                    (&mut session.outside, &post)
+                {
+                    return outside
+                        .posts
+                        .extend(post.may_join(outside.posts.len()).then_some(post));
+                } else if let (Some(ends), Post::Call(_)) = (&mut session.grace_ends, &post) {
+                    *ends = engine.caller.tick.now + engine.caller.program.settings.grace;
+                }
+                Some(session.player)
             }
-            (_, player) => player.flatten(),
         };
         let subject = player.map_or(Entity::ZONE, |player| player.entity);
         let task = |work, durable| Task {
@@ -240,13 +222,20 @@ impl Instance {
             (Post::Answer(ticket, opcode, answer), _) => {
                 self.settle(engine, ticket, opcode, answer, 0)
             }
-            (Post::Login(login), Some(player)) => {
-                if self.attach(engine, player, login) {
-                    self.announce(engine, &connected(player), Some(player.id), None);
-                }
-            }
+            (Post::Login(login), Some(player)) => self.attach(engine, player, login),
             (Post::Logout(why), Some(_)) => self.log_out(subject, why),
-            (Post::Message(..) | Post::Login(_) | Post::Logout(_), None) => {}
+            (Post::Evict, Some(player)) => self.evict(engine, player),
+            (Post::Call(Call { id, opcode, payload, .. }), Some(_)) => {
+                let asker = Asker { connection: ConnectionId::NONE, opcode, form: Form::Call(id) };
+                self.request(engine, subject, asker, Ok(&payload));
+            }
+            (Post::Command(id, name, payload), _) => {
+                self.run(engine, task(Work::Command(id, name), true), &payload)
+            }
+            (
+                Post::Message(..) | Post::Login(_) | Post::Logout(_) | Post::Evict | Post::Call(_),
+                None,
+            ) => {}
         }
     }
 }

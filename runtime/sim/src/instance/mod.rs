@@ -1,7 +1,11 @@
 //! One zone instance: its world, its players' sessions, and the phases of its tick.
 
 mod arrivals;
+mod belongings;
 mod departures;
+mod effects;
+mod loading;
+mod moving;
 mod output;
 mod relink;
 mod requests;
@@ -9,11 +13,12 @@ mod session;
 mod storage;
 mod tasks;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use freeexile_sdk::{Address, Entity};
+use freeexile_sdk::{Address, Entity, PlayerId};
 use freeexile_wire::compact::Baseline;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -27,7 +32,7 @@ use crate::call::{Caller, Lineage};
 use crate::interest::Interest;
 use crate::program::ContractId;
 use crate::world::World;
-use crate::{Change, ConnectionId, Event, InstanceId, Mail, Outputs, Program, Report};
+use crate::{Change, ConnectionId, Event, InstanceId, Mail, Outputs, Phase, Program, Report};
 
 /// What all the instances of a shard work with.
 pub(crate) struct Engine {
@@ -37,6 +42,8 @@ pub(crate) struct Engine {
     pub links: FxHashMap<ConnectionId, (InstanceId, Entity)>,
     /// Events that have been emitted and not yet observed. It is empty between calls.
     emitted: VecDeque<(ContractId, Bytes, Lineage)>,
+    /// The loading player who can be reached by the call that is going on.
+    at_gate: Option<Entity>,
     pub out: Outputs,
 }
 
@@ -47,6 +54,7 @@ impl Engine {
             interest: Interest::default(),
             links: FxHashMap::default(),
             emitted: VecDeque::new(),
+            at_gate: None,
             out: Outputs::default(),
         }
     }
@@ -58,6 +66,10 @@ pub(crate) struct Instance {
     /// The epoch of the instance's own rows.
     epoch: u64,
     sessions: Sessions,
+    /// When a session next needs looking at, so that those at rest cost nothing in a tick.
+    tend_at: Duration,
+    /// The players who have a session and are not in the world yet.
+    outside: BTreeMap<PlayerId, Entity>,
     /// By slot.
     baselines: Vec<Baseline>,
     /// Transactions that are waiting for seats.
@@ -72,6 +84,8 @@ pub(crate) struct Instance {
     /// The number and size of each commit that is not on disk yet.
     unconfirmed: VecDeque<(u64, usize)>,
     closing: bool,
+    /// Whether it is standing still, in order to move to another node.
+    frozen: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,24 +98,29 @@ enum Outgoing {
 impl Instance {
     /// Runs the phases that follow arrivals and input. Says whether the instance goes on.
     pub fn step(&mut self, engine: &mut Engine) -> bool {
+        if self.frozen {
+            return self.step_frozen(engine);
+        }
         self.world.pool.steps += 1;
         self.run_postponed(engine);
         self.run_timers(engine);
+        engine.caller.meter.end(Phase::Timers);
         // An instance with no players sleeps: only its timers and mail go on.
         if !self.sessions.is_empty() {
             self.run_systems(engine);
             self.tend_sessions(engine);
+            engine.caller.meter.end(Phase::Systems);
             self.world.pool.grid.step(engine.caller.program.dt());
+            engine.caller.meter.end(Phase::Movement);
             self.send_states(engine);
+            engine.caller.meter.end(Phase::Interest);
         }
         self.world.changed.clear();
         self.commit(engine);
         self.release(engine);
+        engine.caller.meter.end(Phase::Commit);
 
-        let done = self.closing
-            && self.unconfirmed.is_empty()
-            && self.outbox.is_empty()
-            && self.parked.is_empty();
+        let done = self.closing && self.is_settled();
         if done {
             self.report(engine, Report::Closed);
         }
@@ -113,6 +132,15 @@ impl Instance {
         self.sessions
             .iter()
             .filter_map(|session| Some((session.link?.connection, session.player.entity)))
+    }
+
+    /// Whether all that it has begun is stored and has been said.
+    fn is_settled(&self) -> bool {
+        self.unconfirmed.is_empty() && self.outbox.is_empty() && self.parked.is_empty()
+    }
+
+    fn zone(&self) -> &freeexile_sdk::Zone {
+        self.world.pool.grid.terrain().zone()
     }
 
     /// Tells the directory something that does not depend on the disk.

@@ -22,17 +22,23 @@ impl Instance {
         payload: Bytes,
         hold: u64,
     ) {
-        let (stored, event) = (self.world.stored, || Event::Message(None, opcode, payload.clone()));
+        let event = || Event::Message(None, opcode, payload.clone());
         let players = match to {
-            Recipients::One(entity) => vec![entity],
+            Recipients::One(entity) => {
+                return self
+                    .sessions
+                    .get(entity)
+                    .into_iter()
+                    .for_each(|it| it.tell(engine, &mut self.world, hold, event()));
+            }
             Recipients::Viewers(entity) => self.viewers(engine, entity),
             Recipients::Instance => {
                 return self
                     .sessions
                     .iter_mut()
-                    .for_each(|it| it.send(engine, stored, hold, event()));
+                    .for_each(|it| it.tell(engine, &mut self.world, hold, event()));
             }
-            Recipients::Remote(player) => match self.world.find(player) {
+            Recipients::Remote(player) => match self.entity_of(player) {
                 Some(entity) => vec![entity],
                 None => {
                     return self
@@ -43,7 +49,7 @@ impl Instance {
         };
         for player in players {
             if let Some(session) = self.sessions.get(player) {
-                session.send(engine, stored, hold, event());
+                session.tell(engine, &mut self.world, hold, event());
             }
         }
     }
@@ -81,10 +87,10 @@ impl Instance {
 
     /// Tells a player who has just arrived or logged in about the walls, if they want that.
     pub(super) fn send_terrain(&mut self, engine: &mut Engine, entity: Entity) {
-        let (link, pool) =
-            (self.sessions.get(entity).and_then(|session| session.link), &self.world.pool);
-        let (Some(link), Some(slot)) = (link.filter(|link| link.wants.terrain), pool.slot(entity))
-        else {
+        let session =
+            self.sessions.get(entity).filter(|it| it.link.is_some_and(|link| link.wants.terrain));
+        let pool = &self.world.pool;
+        let (Some(session), Some(slot)) = (session, pool.slot(entity)) else {
             return;
         };
         let zone = pool.grid.terrain().zone();
@@ -99,18 +105,23 @@ impl Instance {
                 .collect(),
             radius: pool.grid.get(slot).radius,
         };
-        engine.out.events.push((
-            link.connection,
+        session.send(
+            engine,
+            &mut self.world,
+            0,
             Event::Message(None, ZoneTerrain::OPCODE, terrain.encode_to_vec().into()),
-        ));
+        );
     }
 
     pub(super) fn send_states(&mut self, engine: &mut Engine) {
+        if !self.world.pool.grid.terrain().zone().has_space() {
+            return;
+        }
         let wants = |stream| {
             self.sessions.iter().any(|it| it.link.is_some_and(|link| link.wants.stream == stream))
         };
         let compact = wants(Stream::Compact);
-        if !(compact || wants(Stream::Full)) || !self.world.pool.grid.terrain().zone().has_space() {
+        if !(compact || wants(Stream::Full)) {
             return;
         }
         let (program, out) = (&*engine.caller.program, &mut engine.out);
@@ -141,7 +152,7 @@ impl Instance {
                 continue;
             };
             // A viewer that misses one frame cannot use the next, so it starts again.
-            if link.congested {
+            if link.congested || session.gate.is_some() || session.quiet_until > self.world.stored {
                 session.viewer.reset();
                 continue;
             }
@@ -179,7 +190,7 @@ impl Instance {
     }
 
     /// Empties the outbox as far as the disk has come.
-    pub(super) fn release(&mut self, engine: &mut Engine) {
+    pub fn release(&mut self, engine: &mut Engine) {
         while let Some((_, outgoing, bytes)) =
             self.outbox.pop_front_if(|(hold, ..)| *hold <= self.world.stored)
         {

@@ -56,8 +56,12 @@ impl Instance {
             program.plugins.iter().map(|plugin| &plugin.name).filter(|name| !before.contains(name))
         {
             self.announce(engine, &Opened {}, None, Some(name));
-            for (player, linked) in
-                self.sessions.iter().map(|it| (it.player, it.link.is_some())).collect::<Vec<_>>()
+            for (player, linked) in self
+                .sessions
+                .iter()
+                .filter(|it| it.outside.is_none())
+                .map(|it| (it.player, it.link.is_some()))
+                .collect::<Vec<_>>()
             {
                 let entered = Entered {
                     entity_id: player.entity.0,

@@ -1,5 +1,7 @@
 //! Clients' requests, and the one reply that each of them gets.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use freeexile_sdk::{Entity, Reject, Ticket};
 
@@ -8,7 +10,7 @@ use super::tasks::{Task, Work};
 use super::{Engine, Instance};
 use crate::call::Lineage;
 use crate::limits::PATIENCE;
-use crate::{Asker, Event, Post, Report, prefetch};
+use crate::{Asker, ConnectionId, Event, Post, Report, prefetch};
 
 impl Instance {
     pub fn request(
@@ -20,6 +22,7 @@ impl Instance {
     ) {
         let Some(session) = self.sessions.get(entity) else { return };
         if session.is_blocked() || !session.waiting.is_empty() {
+            self.tend_at = Duration::ZERO;
             return session
                 .waiting
                 .push_back((asker, payload.map(Bytes::copy_from_slice).map_err(Reject::clone)));
@@ -42,7 +45,37 @@ impl Instance {
         }
     }
 
+    #[inline]
     fn serve(
+        &mut self,
+        engine: &mut Engine,
+        entity: Entity,
+        asker: Asker,
+        payload: Result<&[u8], &Reject>,
+    ) {
+        let loading =
+            self.sessions.get(entity).filter(|it| it.gate.is_some() || it.outside.is_some());
+        let Some(player) = loading.map(|session| session.player) else {
+            return self.handle(engine, entity, asker, payload);
+        };
+        let (program, zone) = (&engine.caller.program, self.world.pool.grid.terrain().zone());
+        let plugin = program.requests.get(&asker.opcode).map(|route| route.handler.plugin);
+        let is_gates = asker.connection != ConnectionId::NONE
+            && program.gatekeepers(zone).any(|it| Some(it) == plugin);
+        let refusal = match (payload, plugin) {
+            _ if is_gates => {
+                return self.at_gate(engine, player, |this, engine| {
+                    this.handle(engine, entity, asker, payload)
+                });
+            }
+            (Err(reject), _) => reject.clone(),
+            (_, None) => unknown_route(),
+            _ => Reject::new("loading").because("finish loading first"),
+        };
+        self.reply(engine, entity, asker, 0, Err(refusal));
+    }
+
+    fn handle(
         &mut self,
         engine: &mut Engine,
         entity: Entity,
@@ -77,14 +110,14 @@ impl Instance {
             Task { work: Work::Request(asker), subject: entity, token, lineage },
             payload,
         );
+        if deferred && self.sessions.get(entity).is_some_and(|it| !it.owed.is_empty()) {
+            self.tend_at = Duration::ZERO;
+        }
     }
 
     /// Notes that a deferred request has been taken on.
     pub(super) fn owe(&mut self, engine: &Engine, entity: Entity, asker: Asker, ticket: Ticket) {
-        let session = self.sessions.get(entity);
-        if let Some(session) =
-            session.filter(|it| it.link.is_some_and(|link| link.connection == asker.connection))
-        {
+        if let Some(session) = self.sessions.get(entity).filter(|it| it.answers(asker)) {
             session
                 .owed
                 .push(Owed { asker, state: Debt::Open(ticket, engine.caller.tick.now + PATIENCE) });
@@ -102,7 +135,7 @@ impl Instance {
         if let Some(event) = event(engine, asker, answer)
             && let Some(session) = self.sessions.get(entity)
         {
-            session.reply(engine, self.world.stored, asker, hold, Some(event));
+            session.reply(engine, &mut self.world, asker, hold, Some(event));
         }
     }
 
@@ -116,7 +149,7 @@ impl Instance {
         hold: u64,
     ) {
         let Some(session) =
-            self.world.find(ticket.player()).and_then(|entity| self.sessions.get(entity))
+            self.entity_of(ticket.player()).and_then(|entity| self.sessions.get(entity))
         else {
             return self.queue(
                 hold,
@@ -128,8 +161,22 @@ impl Instance {
         };
         if let Some(owed) = session.owed.iter_mut().find(open) {
             owed.state = Debt::Settled(hold, event(engine, owed.asker, answer));
-            session.pay(engine, self.world.stored);
+            session.pay(engine, &mut self.world);
         }
+    }
+
+    /// Refuses all of a player's deferred requests that are still open.
+    pub(super) fn settle_all(
+        &mut self,
+        engine: &mut Engine,
+        entity: Entity,
+        refusal: impl Fn() -> Reject,
+    ) {
+        let Some(session) = self.sessions.get(entity) else { return };
+        for owed in session.owed.iter_mut().filter(|owed| matches!(owed.state, Debt::Open(..))) {
+            owed.state = Debt::Settled(0, event(engine, owed.asker, Err(refusal())));
+        }
+        session.pay(engine, &mut self.world);
     }
 
     /// Refuses a player's deferred requests that nothing has answered in time.
@@ -141,7 +188,7 @@ impl Instance {
                 owed.state =
                     Debt::Settled(0, event(engine, owed.asker, Err(Reject::new("timeout"))));
             }
-            session.pay(engine, self.world.stored);
+            session.pay(engine, &mut self.world);
         }
     }
 }
@@ -150,14 +197,19 @@ pub(super) fn unknown_route() -> Reject {
     Reject::new("unknown_route").because("nothing on this server handles that message")
 }
 
-/// The event that answers a request. One that succeeded and has no reply gets none.
+/// The event that answers a request. One that succeeded and has no reply gets none, or where
+/// every request must be answered, its own opcode with nothing after it.
 fn event(engine: &Engine, asker: Asker, answer: Result<Bytes, Reject>) -> Option<Event> {
     match answer {
-        Ok(reply) => Some(Event::Message(
-            Some(asker.form),
-            engine.caller.program.requests.get(&asker.opcode)?.reply?,
-            reply,
-        )),
+        Ok(reply) => {
+            match engine.caller.program.requests.get(&asker.opcode).and_then(|it| it.reply) {
+                Some(opcode) => Some(Event::Message(Some(asker.form), opcode, reply)),
+                None => asker
+                    .form
+                    .is_always_answered()
+                    .then(|| Event::Message(Some(asker.form), asker.opcode, Bytes::new())),
+            }
+        }
         Err(reject) => Some(Event::Refusal(asker.form, asker.opcode, reject)),
     }
 }

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::{Entity, Player, Reject, Ticket};
-use freeexile_wire::{Close, Wants};
+use freeexile_wire::{Close, Form, Wants};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::loading::{Gate, Outside};
 use crate::call::Move;
 use crate::interest::Viewer;
 use crate::limits::{MAX_HELD_BYTES, MAX_OWED};
+use crate::world::World;
 use crate::{Asker, ConnectionId, Event, SeatId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +26,14 @@ pub(super) struct Session {
     pub link: Option<Link>,
     /// When the entity leaves if it has no connection. It is set once plugins have been told.
     pub grace_ends: Option<Duration>,
+    /// Whether its latest login loads each instance first.
+    pub loads: bool,
+    /// Whether its client is on the way from another node.
+    pub awaited: bool,
+    pub gate: Option<Box<Gate>>,
+    pub outside: Option<Box<Outside>>,
+    /// The commit that must be on disk before it is sent any state.
+    pub quiet_until: u64,
     pub viewer: Viewer,
     pub leaving: Option<Leave>,
     /// A logout that came when it was already leaving for another instance.
@@ -81,6 +91,11 @@ impl Session {
             login: 0,
             link: None,
             grace_ends: None,
+            loads: false,
+            awaited: false,
+            gate: None,
+            outside: None,
+            quiet_until: 0,
             viewer: Viewer::default(),
             leaving: None,
             then_logout: None,
@@ -101,11 +116,39 @@ impl Session {
         self.parked || self.leaving.is_some() || self.owed.len() >= MAX_OWED
     }
 
+    /// Whether anyone is still there to hear the answer to a request.
+    pub fn answers(&self, asker: Asker) -> bool {
+        is_call(asker) || self.link.is_some_and(|link| link.connection == asker.connection)
+    }
+
+    /// Sends what a plugin has to say. A client that is loading hears it afterwards.
+    #[inline]
+    pub fn tell(&mut self, engine: &mut Engine, world: &mut World, hold: u64, event: Event) {
+        let Some(gate) = self.gate.as_mut().filter(|_| engine.at_gate != Some(self.player.entity))
+        else {
+            return self.send(engine, world, hold, event);
+        };
+        self.held_bytes += weight(&event);
+        gate.backlog.push((hold, event));
+        if self.held_bytes > MAX_HELD_BYTES {
+            self.unlink(engine, Some(Close::TooSlow));
+        }
+    }
+
+    /// Sends what was kept while the client was loading.
+    pub fn open(&mut self, engine: &mut Engine, world: &mut World, backlog: Vec<(u64, Event)>) {
+        self.held_bytes -= backlog.iter().map(|(_, event)| weight(event)).sum::<usize>();
+        backlog.into_iter().for_each(|(hold, event)| self.send(engine, world, hold, event));
+    }
+
     /// Sends an event once commit `hold` is on disk, and after every earlier event.
-    pub fn send(&mut self, engine: &mut Engine, stored: u64, hold: u64, event: Event) {
-        let Some(link) = self.link else { return };
-        if hold <= stored && self.held.is_empty() {
-            return engine.out.events.push((link.connection, event));
+    pub fn send(&mut self, engine: &mut Engine, world: &mut World, hold: u64, event: Event) {
+        let Some(connection) = self.recipient(&event) else { return };
+        if self.held.is_empty() {
+            if hold <= world.stored {
+                return engine.out.events.push((connection, event));
+            }
+            world.held.push(self.player.entity);
         }
         self.held_bytes += weight(&event);
         self.held.push_back((hold, event));
@@ -116,12 +159,16 @@ impl Session {
 
     /// Sends what commit `stored` was holding up.
     pub fn release(&mut self, engine: &mut Engine, stored: u64) {
-        while let (Some(link), Some((_, event))) =
-            (self.link, self.held.pop_front_if(|(hold, _)| *hold <= stored))
-        {
+        while let Some((_, event)) = self.held.pop_front_if(|(hold, _)| *hold <= stored) {
             self.held_bytes -= weight(&event);
-            engine.out.events.push((link.connection, event));
+            engine.out.events.extend(self.recipient(&event).map(|connection| (connection, event)));
         }
+    }
+
+    /// Whom an event goes to, if anyone.
+    #[inline]
+    pub fn recipient(&self, event: &Event) -> Option<ConnectionId> {
+        event.call().map(|_| ConnectionId::NONE).or(self.link.map(|link| link.connection))
     }
 
     /// Answers a request, but not before earlier requests of its route: a client with no request
@@ -129,27 +176,34 @@ impl Session {
     pub fn reply(
         &mut self,
         engine: &mut Engine,
-        stored: u64,
+        world: &mut World,
         asker: Asker,
         hold: u64,
         event: Option<Event>,
     ) {
         match event {
-            _ if self.link.is_none_or(|link| link.connection != asker.connection) => {}
+            _ if !self.answers(asker) => {}
             Some(_) if self.owed.iter().any(|owed| owed.asker.opcode == asker.opcode) => {
                 self.owed.push(Owed { asker, state: Debt::Settled(hold, event) });
             }
-            Some(event) => self.send(engine, stored, hold, event),
+            Some(event) => {
+                if let Event::Message(Some(Form::Call(_)), opcode, reply) = &event
+                    && engine.caller.program.requests.get(&asker.opcode).is_some_and(|it| it.echo)
+                {
+                    self.tell(engine, world, hold, Event::Message(None, *opcode, reply.clone()));
+                }
+                self.send(engine, world, hold, event);
+            }
             None => {}
         }
     }
 
     /// Sends the settled replies that no open one of their route is ahead of.
-    pub fn pay(&mut self, engine: &mut Engine, stored: u64) {
+    pub fn pay(&mut self, engine: &mut Engine, world: &mut World) {
         for owed in std::mem::take(&mut self.owed) {
             match owed.state {
-                Debt::Settled(hold, event) => self.reply(engine, stored, owed.asker, hold, event),
-                Debt::Open(..) if self.link.is_some() => self.owed.push(owed),
+                Debt::Settled(hold, event) => self.reply(engine, world, owed.asker, hold, event),
+                Debt::Open(..) if self.answers(owed.asker) => self.owed.push(owed),
                 Debt::Open(..) => {}
             }
         }
@@ -160,9 +214,17 @@ impl Session {
         let Some(link) = self.link.take() else { return };
         engine.links.remove(&link.connection);
         engine.out.events.extend(why.map(|why| (link.connection, Event::Close(why, None))));
-        (self.waiting, self.owed, self.held, self.held_bytes) = Default::default();
-        self.viewer = Viewer::default();
+        self.waiting.retain(|(asker, _)| is_call(*asker));
+        self.owed.retain(|owed| is_call(owed.asker));
+        self.held.retain(|(_, event)| event.call().is_some());
+        self.held.shrink_to_fit();
+        self.held_bytes = self.held.iter().map(|(_, event)| weight(event)).sum();
+        (self.viewer, self.gate, self.quiet_until) = Default::default();
     }
+}
+
+fn is_call(asker: Asker) -> bool {
+    matches!(asker.form, Form::Call(_))
 }
 
 pub(super) fn weight(event: &Event) -> usize {

@@ -42,15 +42,18 @@ impl Instance {
         self.report(engine, Report::Commit(Commit { number, changes, mail }));
     }
 
-    pub(super) fn confirm(&mut self, engine: &mut Engine, stored: u64) {
+    pub fn confirm(&mut self, engine: &mut Engine, stored: u64) {
         self.world.stored = stored;
         while let Some((_, bytes)) = self.unconfirmed.pop_front_if(|(number, _)| *number <= stored)
         {
             self.world.unstored_bytes -= bytes;
         }
-        for session in self.sessions.iter_mut().filter(|session| !session.held.is_empty()) {
-            session.release(engine, stored);
-        }
+        self.world.held.retain(|&entity| {
+            self.sessions.get(entity).is_some_and(|session| {
+                session.release(engine, stored);
+                !session.held.is_empty()
+            })
+        });
     }
 
     /// Adds the records that have changed to this tick's commit.

@@ -1,28 +1,20 @@
-//! Runs transactions and carries out their effects.
+//! Runs transactions.
 //!
 //! A transaction that transfers a player is undone and parked while the directory finds seats,
 //! and then run again for real. So a destination's refusal has nothing to give back.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::abi::Key;
-use freeexile_sdk::{Address, Contract, Entity, Level, PlayerId, Reject, Ticket};
-use freeexile_wire::Close;
+use freeexile_sdk::{Contract, Entity, PlayerId, Reject};
 use serde::{Deserialize, Serialize};
 
 use super::requests::unknown_route;
-use super::session::Leave;
 use super::{Engine, Instance};
-use crate::call::{Effect, Lineage, Move, Root, Seats, Stop};
-use crate::limits::MAX_WAITING_POSTS;
+use crate::call::{Lineage, Move, Root, Seats, Stop};
 use crate::program::Handler;
-use crate::world::Timer;
-use crate::{Asker, Mail, Post, Program, Report, SeatId};
-
-/// How often a quarantined mod's timers are tried again, so that they outlast its reload.
-const QUARANTINE_RETRY: Duration = Duration::from_secs(1);
+use crate::{Asker, Program, Report, SeatId};
 
 /// A transaction to run. It goes by names, since a reload may come before it does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +32,8 @@ pub(super) enum Work {
     /// With its [`Mail::stored`].
     Mail(Arc<str>, Option<(String, u64)>),
     Job(Arc<str>),
+    /// With the number to answer it under.
+    Command(u32, Arc<str>),
     Observer {
         plugin: Arc<str>,
         key: Key,
@@ -68,6 +62,7 @@ impl Task {
             Work::Timer(name) => program.contract(name)?.timer?,
             Work::Mail(name, _) => program.contract(name)?.receiver?,
             Work::Job(name) => program.contract(name)?.job?,
+            Work::Command(_, name) => program.contract(name)?.command?,
             Work::Observer { plugin, key, event } => {
                 let handler = Handler { plugin: program.plugin_index(plugin)?, key: *key };
                 program.contract(event)?.observers.contains(&handler).then_some(handler)?
@@ -95,12 +90,19 @@ impl Instance {
 
     pub(super) fn run_systems(&mut self, engine: &mut Engine) {
         for at in 0..engine.caller.program.systems.len() {
-            let work = Work::System(engine.caller.program.systems[at]);
-            self.run(
-                engine,
-                Task { work, subject: Entity::ZONE, token: 0, lineage: Lineage::default() },
-                &[],
-            );
+            let (program, system) = (&engine.caller.program, engine.caller.program.systems[at]);
+            if self.zone().runs(&program.plugin(system.plugin).name) {
+                self.run(
+                    engine,
+                    Task {
+                        work: Work::System(system),
+                        subject: Entity::ZONE,
+                        token: 0,
+                        lineage: Lineage::default(),
+                    },
+                    &[],
+                );
+            }
         }
     }
 
@@ -224,7 +226,10 @@ impl Instance {
                 (&engine.caller.program, &engine.caller.program.contracts[contract]);
             let Handler { plugin, key } = entry.observers[at];
             let plugin = program.plugin(plugin).name.clone();
-            if only.is_none_or(|only| *only == *plugin) {
+            let is_runtimes = lineage.depth == 0;
+            if only.is_none_or(|only| *only == *plugin)
+                && (!is_runtimes || self.zone().runs(&plugin))
+            {
                 let work = Work::Observer { plugin, key, event: entry.name.clone() };
                 self.attempt(
                     engine,
@@ -237,7 +242,7 @@ impl Instance {
     }
 
     /// Runs one transaction. It has `seats` if this is its second run.
-    fn attempt(
+    pub(super) fn attempt(
         &mut self,
         engine: &mut Engine,
         mut task: Task,
@@ -280,154 +285,5 @@ impl Instance {
         }
         let (payload, seats) = (Bytes::copy_from_slice(payload), Seats::default());
         self.parked.push(Parked { task, payload, unanswered: moves, seats, refusal: None, pinned });
-    }
-
-    fn succeeded(
-        &mut self,
-        engine: &mut Engine,
-        Task { work, subject, token, mut lineage }: Task,
-        seats: &mut Seats,
-    ) {
-        let reply = match work {
-            Work::Request(asker) if token != 0 => {
-                self.owe(engine, subject, asker, Ticket(token));
-                None
-            }
-            Work::Request(asker) => Some((asker, Bytes::copy_from_slice(&engine.caller.reply))),
-            Work::Mail(_, Some((row, _))) => {
-                self.change(subject, row, None);
-                lineage.hold = self.world.next_commit;
-                None
-            }
-            _ => None,
-        };
-        let detached = if engine.caller.journal.effects.is_empty() {
-            Vec::new()
-        } else {
-            self.apply(engine, &mut lineage, seats)
-        };
-        if let Some((asker, reply)) = reply {
-            self.reply(engine, subject, asker, lineage.hold, Ok(reply));
-        }
-        for (action, payload) in detached {
-            self.attempt(
-                engine,
-                Task { work: Work::Action(action), subject: Entity::ZONE, token: 0, lineage },
-                &payload,
-                None,
-            );
-        }
-    }
-
-    /// Carries out the journal's effects, and gives back the actions that must run by themselves.
-    fn apply(
-        &mut self,
-        engine: &mut Engine,
-        lineage: &mut Lineage,
-        seats: &mut Seats,
-    ) -> Vec<(Arc<str>, Bytes)> {
-        let mut effects = std::mem::take(&mut engine.caller.journal.effects);
-        if lineage.durable
-            && effects.iter().any(|effect| matches!(effect, Effect::Post(Some(_), ..)))
-        {
-            lineage.hold = self.world.next_commit;
-        }
-        let (hold, mut despawned, mut detached) = (lineage.hold, Vec::new(), Vec::new());
-        for effect in effects.drain(..) {
-            match effect {
-                Effect::Send(to, opcode, payload) => self.send(engine, to, opcode, payload, hold),
-                Effect::Answer(ticket, opcode, answer) => {
-                    self.settle(engine, ticket, opcode, answer, hold)
-                }
-                Effect::Emit(event, payload) => {
-                    engine.emitted.push_back((
-                        event,
-                        payload,
-                        Lineage { depth: lineage.depth + 1, ..*lineage },
-                    ));
-                }
-                Effect::Post(None, name, payload) => {
-                    self.queue(hold, Report::Everywhere(Mail { name, payload, stored: None }))
-                }
-                Effect::Post(Some(to), name, payload) => {
-                    let mail = Mail { name, payload, stored: None };
-                    if lineage.durable {
-                        self.mail.push((to, mail))
-                    } else {
-                        self.queue(hold, Report::Route(to, Post::Mail(mail)))
-                    }
-                }
-                Effect::Job(home, name, payload) => {
-                    self.queue(hold, Report::Job(home, name, payload))
-                }
-                Effect::Despawn(entity) => despawned.push(entity),
-                Effect::Transfer(wanted) => {
-                    let entity = wanted.player.entity;
-                    let session =
-                        self.sessions.get(entity).filter(|session| session.leaving.is_none());
-                    if let (Some(session), Some(seat)) = (session, seats.find(&wanted)) {
-                        session.leaving =
-                            Some(Leave::Transfer(wanted, seats.0.remove(seat).1, hold));
-                        self.world.moving.insert(entity);
-                    }
-                }
-                Effect::Kick(entity, reason) => {
-                    let player = self.world.pool.player_id(entity).unwrap_or_default();
-                    engine
-                        .caller
-                        .note(Level::Info, format!("player {player} is kicked: {reason:.200}"));
-                    self.log_out(entity, Close::Kicked);
-                }
-                Effect::Detach(action, payload) => detached.push((action, payload)),
-            }
-        }
-        engine.caller.journal.effects = effects;
-        // Last, so that a message to the viewers of one still finds them.
-        for entity in despawned {
-            self.world.remove(entity);
-        }
-        detached
-    }
-
-    /// Deals with a transaction that left no trace.
-    fn stopped(&mut self, engine: &mut Engine, task: Task, payload: &[u8], stop: Stop) {
-        let Task { subject, token, lineage: Lineage { hold, cause, .. }, .. } = task;
-        let payload = || Bytes::copy_from_slice(payload);
-        let home = || {
-            self.world
-                .pool
-                .player_id(subject)
-                .map_or_else(|| self.world.name.clone().into(), Address::Player)
-        };
-        match (&task.work, stop) {
-            (&Work::Request(asker), stop) => {
-                self.reply(engine, subject, asker, hold, Err(stop.reject()))
-            }
-            (Work::Timer(name), stop @ (Stop::Busy | Stop::Quarantined)) => {
-                let wait = if matches!(stop, Stop::Busy) {
-                    Duration::from_nanos(1)
-                } else {
-                    QUARANTINE_RETRY
-                };
-                let handler = engine.caller.program.contract(name).and_then(|entry| entry.timer);
-                let (due, payload) = (engine.caller.tick.now + wait, payload());
-                let timer = handler.map(|handler| Timer {
-                    due,
-                    payload,
-                    plugin: handler.plugin,
-                    hold,
-                    cause,
-                });
-                self.world.timers.set((subject, name.clone(), token), timer);
-            }
-            (Work::Mail(name, stored), Stop::Busy) => {
-                let mail = Mail { name: name.clone(), payload: payload(), stored: stored.clone() };
-                self.queue(0, Report::Route(home(), Post::Mail(mail)));
-            }
-            (Work::Observer { .. }, Stop::Busy) if self.postponed.len() < MAX_WAITING_POSTS => {
-                self.postponed.push_back((task, payload()));
-            }
-            _ => {}
-        }
     }
 }

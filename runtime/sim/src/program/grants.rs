@@ -56,7 +56,9 @@ pub(super) fn asks(manifest: &Manifest, schema: &Schema, declaration: &Declarati
         Role::Record { durable, .. } => {
             return foreign("own").into_iter().chain(durable.then(|| "durable".into())).collect();
         }
-        Role::Component(..) | Role::Timer | Role::Receives | Role::Job => foreign("own"),
+        Role::Component(..) | Role::Timer | Role::Receives | Role::Job | Role::Command => {
+            foreign("own")
+        }
         Role::Observes if LIFECYCLE.contains(&name) => None,
         Role::Reads(_) | Role::ReadsRecord | Role::Observes => foreign("read"),
         Role::Writes(_) if [Position::NAME, Velocity::NAME].contains(&name) => Some("move".into()),

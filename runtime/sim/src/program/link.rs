@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use freeexile_sdk::abi::{Declaration, Key, Manifest, Role};
 use freeexile_sdk::body::{Latency, Pose, Position};
-use freeexile_sdk::core::{Admit, Kick, LogOut, Transfer};
+use freeexile_sdk::core::{Admit, FinishLoading, Kick, LogOut, Transfer};
 use freeexile_sdk::{Audience, Component, Contract, Field, Zone};
-use freeexile_wire::{Routes, Schema, Shape};
+use freeexile_wire::{Routes, Schema};
 
 use super::{
-    Access, ColumnId, ContractEntry, ContractId, Handler, LinkError, Linked, Loaded, Permit,
-    Program, RecordKind, RequestRoute, Use, findings, grants,
+    Access, ColumnId, Handler, LinkError, Linked, Loaded, OPERATOR_ZONE, Permit, Program, Use,
+    findings, grants,
 };
 use crate::limits::{
     MAX_COMPONENT_BYTES, MAX_DECLARATIONS, MAX_MOD_REPLICATED_BYTES, MAX_NAME_BYTES,
@@ -21,13 +21,14 @@ use crate::world::{BuiltIn, Layout, NO_PLUGIN, PluginIndex};
 use crate::{Budget, Settings};
 
 /// The actions that the runtime performs.
-const CORE_ACTIONS: [&str; 4] = [Transfer::NAME, Kick::NAME, Admit::NAME, LogOut::NAME];
+pub(super) const CORE_ACTIONS: [&str; 5] =
+    [FinishLoading::NAME, Transfer::NAME, Kick::NAME, Admit::NAME, LogOut::NAME];
 
 pub(super) fn link(
     settings: Settings,
     zones: BTreeMap<String, Zone>,
     plugins: &[Loaded],
-    running: Option<&Program>,
+    is_running: impl Fn(&Loaded) -> bool,
 ) -> Result<Program, LinkError> {
     let pose = Layout::new(Pose::NAME, Pose::AUDIENCE, &Pose::fields());
     let latency = Layout::new(Latency::NAME, Latency::AUDIENCE, &Latency::fields());
@@ -47,6 +48,7 @@ pub(super) fn link(
             columns: vec![(Arc::new(pose), NO_PLUGIN), (Arc::new(latency), NO_PLUGIN)],
             zones: BTreeMap::new(),
             given_zones: zones.clone(),
+            loaded: plugins.to_vec(),
         },
     };
     let core = Schema::new([Transfer::SCHEMA]).expect("the build checked this schema");
@@ -63,18 +65,22 @@ pub(super) fn link(
         linker.plugin(index).map_err(blame(index))?;
     }
     for (index, loaded) in plugins.iter().enumerate() {
-        let stays = running.is_some_and(|running| running.index_of(&loaded.module).is_some());
-        linker.check_needs(index, stays).map_err(blame(index))?;
+        linker.check_needs(index, is_running(loaded)).map_err(blame(index))?;
     }
-    let start = linker.program.settings.start_zone.clone();
-    linker.zone(&start, Zone::default()).map_err(|why| LinkError::Zone(start, why))?;
+    let Settings { start_zone, api_zone, .. } = linker.program.settings.clone();
+    let operator = Zone { plugins: Some(Vec::new()), max_players: 1, ..Zone::without_space() };
+    let needed = [(start_zone, Zone::default()), (OPERATOR_ZONE.into(), operator)];
+    for (name, zone) in needed.into_iter().chain(api_zone.map(|name| (name, Zone::without_space())))
+    {
+        linker.zone(&name, zone).map_err(|why| LinkError::Zone(name, why))?;
+    }
     findings::check(&linker.program).map(|()| linker.program)
 }
 
-struct Linker<'a> {
-    plugins: &'a [Loaded],
+pub(super) struct Linker<'a> {
+    pub plugins: &'a [Loaded],
     column_owners: BTreeMap<String, String>,
-    program: Program,
+    pub program: Program,
 }
 
 impl<'a> Linker<'a> {
@@ -213,147 +219,6 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    /// Links a granted declaration that is not about a component.
-    fn declare(
-        &mut self,
-        schema: &Schema,
-        handler: Handler,
-        declaration: &Declaration,
-    ) -> Result<Use, String> {
-        let Declaration { name, role } = declaration;
-        match role {
-            Role::System => self.program.systems.push(handler),
-            Role::Zone(zone) => {
-                self.zone(name, zone.clone()).map_err(|why| format!("zone `{name}`: {why}"))?
-            }
-            Role::Spawns | Role::Sight | Role::Depends => {}
-            Role::Request | Role::Deferred => return self.request(schema, handler, declaration),
-            _ => return self.declare_contract(schema, handler, declaration),
-        }
-        Ok(Use::Nothing)
-    }
-
-    fn declare_contract(
-        &mut self,
-        schema: &Schema,
-        handler: Handler,
-        declaration: &Declaration,
-    ) -> Result<Use, String> {
-        let Declaration { name, role } = declaration;
-        let defines = matches!(
-            role,
-            Role::Record { .. } | Role::Performs | Role::Receives | Role::Timer | Role::Job
-        );
-        let contract = self.contract(schema, name, defines)?;
-        let plugins = self.plugins;
-        let only = |taken: Option<Handler>, verb: &str| match taken {
-            Some(other) => {
-                let other = &plugins[usize::from(other.plugin)].module.manifest().name;
-                Err(format!("it {verb} {name}, and so does `{other}`: only one may"))
-            }
-            None if CORE_ACTIONS.contains(&name.as_str()) => {
-                Err(format!("{name} is the runtime's"))
-            }
-            None => Ok(Some(handler)),
-        };
-        let entry = &mut self.program.contracts[contract];
-        match *role {
-            Role::Observes => entry.observers.push(handler),
-            Role::Adjusts => entry.adjusters.push(handler),
-            Role::Guards => entry.guards.push(handler),
-            Role::Performs => entry.performer = only(entry.performer, "performs")?,
-            Role::Receives => entry.receiver = only(entry.receiver, "receives")?,
-            Role::Timer => entry.timer = only(entry.timer, "has the timer")?,
-            Role::Job => entry.job = only(entry.job, "has the job")?,
-            Role::Record { version: 0, .. } => return Err(format!("{name}: versions start at 1")),
-            Role::Record { .. } if name.starts_with("freeexile.core.") => {
-                return Err(format!("{name} is the runtime's"));
-            }
-            Role::Record { durable, version } => {
-                only(entry.record.map(|kind| kind.check), "keeps the record")?;
-                entry.record = Some(RecordKind { check: handler, durable, version });
-            }
-            _ => {}
-        }
-        Ok(match role {
-            Role::Record { .. } => Use::Record { contract, writes: true },
-            Role::ReadsRecord => Use::Record { contract, writes: false },
-            Role::Sends => {
-                Use::Send { contract, opcode: self.route(schema, handler.plugin, name)?.0 }
-            }
-            Role::Timer => Use::Timer(contract),
-            Role::Emits => Use::Emit(contract),
-            Role::Proposes => Use::Propose(contract),
-            Role::Job => Use::Job(contract),
-            _ => Use::Nothing,
-        })
-    }
-
-    fn request(
-        &mut self,
-        schema: &Schema,
-        handler: Handler,
-        declaration: &Declaration,
-    ) -> Result<Use, String> {
-        let name = &declaration.name;
-        let (opcode, reply) = self.route(schema, handler.plugin, name)?;
-        let routes = &self.program.routes;
-        let rival = match self.program.requests.get(&opcode) {
-            Some(rival) => Some(self.manifest(rival.handler.plugin).name.as_str()),
-            None => routes
-                .get(opcode)
-                .map(|route| route.plugin.as_str())
-                .filter(|it| *it == Routes::RUNTIME),
-        };
-        if let Some(rival) = rival {
-            return Err(format!(
-                "it handles opcode {opcode:#06X} ({name}), and so does `{rival}`: only one may"
-            ));
-        }
-        let shape =
-            |opcode| routes.get(opcode).map(|route| Shape::of(&route.message)).unwrap_or_default();
-        let (deferred, answer) =
-            (declaration.role == Role::Deferred, reply.map(shape).unwrap_or_default());
-        self.program
-            .requests
-            .insert(opcode, RequestRoute { handler, shape: shape(opcode), deferred, reply });
-        Ok(Use::Answer { opcode, reply: answer })
-    }
-
-    /// Adds a message to the route table, and gives its opcode and its reply's.
-    fn route(
-        &mut self,
-        schema: &Schema,
-        plugin: PluginIndex,
-        name: &str,
-    ) -> Result<(u16, Option<u16>), String> {
-        let message = schema.message(name).ok_or_else(|| not_in_schema(name))?;
-        let plugin = &self.manifest(plugin).name;
-        let route = self.program.routes.add(&message, plugin).map_err(|error| error.to_string())?;
-        Ok((route.opcode, route.reply))
-    }
-
-    /// Finds or adds a contract. The plugin that `defines` it says where its floats are, so
-    /// another cannot slip a NaN to it by describing it differently.
-    fn contract(
-        &mut self,
-        schema: &Schema,
-        name: &str,
-        defines: bool,
-    ) -> Result<ContractId, String> {
-        let message = schema.message(name).ok_or_else(|| not_in_schema(name))?;
-        let Program { contracts, contract_ids, .. } = &mut self.program;
-        let known = contracts.len();
-        let id = *contract_ids.entry(name.into()).or_insert_with_key(|name| {
-            contracts.push(ContractEntry { name: name.clone(), ..ContractEntry::default() });
-            known
-        });
-        if id == known || defines {
-            contracts[id].shape = Shape::of(&message);
-        }
-        Ok(id)
-    }
-
     fn column(
         &mut self,
         plugin: PluginIndex,
@@ -410,7 +275,7 @@ impl<'a> Linker<'a> {
     }
 
     /// Adds a zone, unless there is one of this name.
-    fn zone(&mut self, name: &str, zone: Zone) -> Result<(), String> {
+    pub(super) fn zone(&mut self, name: &str, zone: Zone) -> Result<(), String> {
         check_plain(name)?;
         if !self.program.zones.contains_key(name) {
             self.program.zones.insert(name.into(), Arc::new(Terrain::try_from(zone)?));
@@ -456,7 +321,7 @@ impl<'a> Linker<'a> {
         Ok(())
     }
 
-    fn manifest(&self, plugin: PluginIndex) -> &'a Manifest {
+    pub(super) fn manifest(&self, plugin: PluginIndex) -> &'a Manifest {
         self.plugins[usize::from(plugin)].module.manifest()
     }
 }
@@ -468,10 +333,6 @@ fn check_plain(name: &str) -> Result<(), String> {
         return Ok(());
     }
     Err("its name must be lower-case letters, digits, - and _".into())
-}
-
-fn not_in_schema(name: &str) -> String {
-    format!("{name} is not in its schema: declare it in a .proto file")
 }
 
 fn not_granted(plugin: &str, permission: &str) -> String {

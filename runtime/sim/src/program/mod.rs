@@ -1,5 +1,7 @@
 //! Plugins linked into the tables that shards dispatch from.
 
+mod about;
+mod contracts;
 mod findings;
 mod grants;
 mod link;
@@ -7,13 +9,16 @@ mod link;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use freeexile_proto::network::{ComponentField, ComponentLayout};
 use freeexile_sdk::abi::{JobFuture, Key, Module};
-use freeexile_sdk::{Audience, Zone};
-use freeexile_wire::{Routes, Shape};
+use freeexile_sdk::core::Loading;
+use freeexile_sdk::{Audience, Contract, Zone};
+use freeexile_wire::{MessageDescriptor, Routes, Shape};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+pub use about::Summary;
 pub use grants::permissions;
 
 use crate::space::Terrain;
@@ -27,10 +32,19 @@ pub struct Loaded {
     pub module: Arc<dyn Module>,
     /// What holds it in, if it is a mod.
     pub sandbox: Option<Sandbox>,
+    /// What its owner made it from. The simulation only keeps it, for recordings.
+    pub source: Bytes,
+}
+
+impl From<Arc<dyn Module>> for Loaded {
+    /// A compiled-in plugin.
+    fn from(module: Arc<dyn Module>) -> Self {
+        Self { module, sandbox: None, source: Bytes::new() }
+    }
 }
 
 /// What an operator allows a mod.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sandbox {
     /// Its [`permissions`], where `"*"` is all that it asks for.
     pub grants: Vec<String>,
@@ -68,10 +82,16 @@ pub struct Program {
     /// Each column's layout and the plugin that pays for it.
     pub(crate) columns: Vec<(Arc<Layout>, PluginIndex)>,
     pub(crate) zones: BTreeMap<String, Arc<Terrain>>,
-    given_zones: BTreeMap<String, Zone>,
+    /// The zones that it was given.
+    pub given_zones: BTreeMap<String, Zone>,
+    /// The plugins that it was given.
+    pub loaded: Vec<Loaded>,
 }
 
 pub(crate) type ContractId = usize;
+
+/// Where operators' commands run.
+pub(crate) const OPERATOR_ZONE: &str = "freeexile-operator";
 
 /// The runtime's own columns come first: `Pose`, and then this.
 pub(crate) const LATENCY_COLUMN: usize = 1;
@@ -148,6 +168,7 @@ pub(crate) struct RequestRoute {
     pub handler: Handler,
     pub shape: Shape,
     pub deferred: bool,
+    pub echo: bool,
     pub reply: Option<u16>,
 }
 
@@ -163,6 +184,8 @@ pub(crate) struct ContractEntry {
     pub receiver: Option<Handler>,
     pub timer: Option<Handler>,
     pub job: Option<Handler>,
+    pub command: Option<Handler>,
+    pub message: Option<MessageDescriptor>,
     pub record: Option<RecordKind>,
 }
 
@@ -181,13 +204,26 @@ impl Program {
         zones: BTreeMap<String, Zone>,
         plugins: &[Loaded],
     ) -> Result<Self, LinkError> {
-        link::link(settings, zones, plugins, None)
+        link::link(settings, zones, plugins, |_| false)
+    }
+
+    /// Links plugins that have run together before, though a reload may have taken a performer away.
+    pub fn link_running(
+        settings: Settings,
+        zones: BTreeMap<String, Zone>,
+        plugins: &[Loaded],
+    ) -> Result<Self, LinkError> {
+        link::link(settings, zones, plugins, |_| true)
     }
 
     /// Links another set of plugins to take this one's place. A plugin that stays may lose the
-    /// performer of an action, which is then refused.
-    pub fn relink(&self, plugins: &[Loaded]) -> Result<Self, LinkError> {
-        link::link(self.settings.clone(), self.given_zones.clone(), plugins, Some(self))
+    /// performer of an action, which is then refused. Open instances keep the zones that they have.
+    pub fn relink(
+        &self,
+        zones: BTreeMap<String, Zone>,
+        plugins: &[Loaded],
+    ) -> Result<Self, LinkError> {
+        link::link(self.settings.clone(), zones, plugins, |it| self.index_of(&it.module).is_some())
     }
 
     /// The length of a tick in seconds.
@@ -219,6 +255,16 @@ impl Program {
     #[inline]
     pub(crate) fn plugin(&self, index: PluginIndex) -> &Linked {
         &self.plugins[usize::from(index)]
+    }
+
+    /// The plugins that run the loading sequence in a zone.
+    pub(crate) fn gatekeepers(&self, zone: &Zone) -> impl Iterator<Item = PluginIndex> {
+        let observers = self.contract(Loading::NAME).into_iter().flat_map(|it| &it.observers);
+        observers.map(|it| it.plugin).filter(|it| zone.runs(&self.plugin(*it).name))
+    }
+
+    pub(crate) fn has_gate(&self, zone: &Zone) -> bool {
+        self.gatekeepers(zone).next().is_some()
     }
 
     pub(crate) fn reply_shape(&self, request: Handler) -> Option<&Shape> {

@@ -53,6 +53,8 @@ pub(crate) struct World {
     pub next_commit: u64,
     /// The last commit that is on disk. Whatever has a higher `hold` must not be heard of yet.
     pub stored: u64,
+    /// The players who have events that wait for a later one.
+    pub held: Vec<Entity>,
     /// Bytes that are waiting for the disk.
     pub unstored_bytes: usize,
 }
@@ -98,6 +100,7 @@ impl World {
             dirty: BTreeSet::new(),
             next_commit: 1,
             stored: 0,
+            held: Vec::new(),
             unstored_bytes: 0,
         }
     }

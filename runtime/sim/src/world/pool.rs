@@ -227,6 +227,13 @@ impl Pool {
         self.free.push_back((slot, self.steps + SLOT_REST));
     }
 
+    /// Lets the slot that was last freed be used again at once. Nobody may have seen it.
+    pub fn skip_rest(&mut self) {
+        if let Some((slot, _)) = self.free.pop_back() {
+            self.free.push_front((slot, 0));
+        }
+    }
+
     #[inline]
     pub fn looks(&self, slot: u32) -> &Looks {
         &self.looks[slot as usize]

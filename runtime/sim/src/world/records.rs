@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use freeexile_sdk::Contract;
+use freeexile_sdk::core::Profile;
 use serde::{Deserialize, Serialize};
 
 use super::{NO_PLUGIN, PluginIndex, Tally};
@@ -24,6 +26,11 @@ impl Record {
     /// A record as it comes from the store.
     pub fn new(name: Arc<str>, version: u32, value: Bytes) -> Self {
         Self { name, version, value: Some(value), hold: 0, plugin: NO_PLUGIN, durable: true }
+    }
+
+    /// The record of who a player's login says they are.
+    pub fn profile(value: Bytes) -> Self {
+        Self { durable: false, ..Self::new(Profile::NAME.into(), 1, value) }
     }
 
     /// What it counts against a budget.

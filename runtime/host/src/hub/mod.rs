@@ -2,27 +2,33 @@
 //!
 //! A connection passes through here whenever its player does, and waits here while it logs in.
 
-use std::collections::BTreeMap;
+mod entry;
+mod nodes;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::abi::JobOutcome;
-use freeexile_sdk::core::Profile;
 use freeexile_sdk::{Address, Level, PlayerId, Reject};
 use freeexile_sim::{
-    Claimed, ConnectionId, Directory, Effect, InstanceId, Note, Post, Program, Report,
+    Claimed, ConnectionId, Directory, Effect, InstanceId, NodeId, Note, Post, Program, Report, Row,
+    Unclaimed,
 };
-use freeexile_wire::{Close, Credential, Login};
+use freeexile_wire::{Close, Login, envelope, rest};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use prost::Message;
 
-use crate::auth::{Logins, SHARED_SIMULATOR_TOKEN, Verified};
-use crate::gate::Quota;
-use crate::station::Greeting;
-use crate::{Client, Config, StatsHandle, StoreOp, ToStation};
+pub(crate) use entry::Asking;
+use entry::{Pending, Waiting};
+pub use nodes::Node;
+#[cfg(feature = "cluster")]
+pub(crate) use nodes::RELEASE;
+
+use crate::{Client, Config, Logins, StatsHandle, StoreOp, ToStation, Verified};
 
 /// What the hub is sent.
 pub enum ToHub {
@@ -30,12 +36,18 @@ pub enum ToHub {
     Login(Box<Client>, Login),
     /// What became of its credential.
     Verified(ConnectionId, Result<Verified, Reject>),
-    /// Its account's player, unless the store failed.
-    Identified(ConnectionId, Option<PlayerId>),
+    /// An envelope's connection, whose login came with its handshake.
+    Welcome(Box<Client>, Verified),
+    /// A REST call, and what to give its response to.
+    Rest(Verified, rest::Request, Box<dyn FnOnce(rest::Response) + Send>),
+    /// The answer to the call with this number.
+    Answered(u32, Result<Bytes, Reject>),
+    /// An account's player, unless the store failed.
+    Identified(Asking, Option<PlayerId>),
     /// An instance's report, and the connection that goes with it.
     Report(InstanceId, Report, Option<Box<Client>>),
     /// An owner's rows.
-    Claimed(Address, Result<Claimed, String>),
+    Claimed(Address, Result<Claimed, Unclaimed>),
     /// An instance's commit with this number is on disk.
     Stored(InstanceId, u64),
     /// An instance's commit was refused for its epoch.
@@ -48,6 +60,18 @@ pub enum ToHub {
     Note(Note),
     /// A program for every shard to change to.
     Relink(Arc<Program>),
+    /// Something that an operator wants of it.
+    Operate(Box<dyn FnOnce(&mut Hub) + Send>),
+    /// This node's number, and every node.
+    Nodes(NodeId, Vec<Node>),
+    /// Another node's notice if it can be used, and the claims of the owners that came with it.
+    Notice(NodeId, Option<Vec<u8>>, Vec<(Address, Claimed)>),
+    /// A row that another node wrote for an owner that had this epoch.
+    Forwarded(Address, u64, Row),
+    /// What another node has published.
+    Gossip(Bytes),
+    /// Connections whose players this node now has, or none does.
+    Redirect(Vec<ConnectionId>, Option<NodeId>),
 }
 
 /// What the hub needs done.
@@ -58,6 +82,8 @@ pub enum HubEffect {
     Store(StoreOp),
     /// Run this, and give the hub its result.
     Run(Errand),
+    /// Tell the other nodes this.
+    Publish(Vec<u8>),
     /// Write this to the log.
     Note(Note),
 }
@@ -76,25 +102,24 @@ pub struct Errand {
 pub struct Hub {
     /// What its owner must now do, in this order.
     pub effects: Vec<HubEffect>,
-    directory: Directory,
-    program: Arc<Program>,
+    pub(crate) directory: Directory,
+    pub(crate) program: Arc<Program>,
     config: Arc<Config>,
     shards: usize,
     logins: Arc<Logins>,
     waiting: BTreeMap<ConnectionId, Waiting>,
-    login_quota: Quota,
-    guest_quota: Quota,
+    calls: BTreeMap<u32, Pending>,
+    last_call: u32,
+    /// Every node of the cluster.
+    pub(crate) nodes: Vec<Node>,
+    /// The mods that are switched off for their faults.
+    pub(crate) quarantined: BTreeSet<Arc<str>>,
+    /// Once the directory is drained, whether the store has done all that it was given.
+    flushed: Option<bool>,
     simulator_seats: Vec<Weak<()>>,
     jobs: usize,
     stats: StatsHandle,
     now: Duration,
-}
-
-/// A connection that is on no station.
-struct Waiting {
-    client: Box<Client>,
-    deadline: Duration,
-    login: Option<(Login, Profile)>,
 }
 
 impl Hub {
@@ -113,8 +138,11 @@ impl Hub {
             program,
             logins: Arc::new(logins),
             waiting: BTreeMap::new(),
-            login_quota: Quota::new(config.limits.logins_per_minute, Duration::from_mins(1)),
-            guest_quota: Quota::new(config.limits.guests_per_hour, Duration::from_hours(1)),
+            calls: BTreeMap::new(),
+            last_call: 0,
+            nodes: Vec::new(),
+            quarantined: BTreeSet::new(),
+            flushed: None,
             config,
             simulator_seats: Vec::new(),
             jobs: 0,
@@ -129,25 +157,11 @@ impl Hub {
     pub fn receive(&mut self, message: ToHub) {
         match message {
             ToHub::Login(client, login) => self.login(client, login),
-            ToHub::Verified(connection, Ok(verified)) => self.verified(connection, verified),
-            ToHub::Verified(connection, Err(reject)) => {
-                let passing = matches!(&*reject.code, "timeout" | "unavailable");
-                self.turn_away(
-                    connection,
-                    if passing { Close::TryLater } else { Close::Refused },
-                    reject,
-                );
-            }
-            ToHub::Identified(connection, Some(player)) => {
-                if let Some((login, profile)) =
-                    self.waiting.get_mut(&connection).and_then(|it| it.login.take())
-                {
-                    self.directory.login(connection, player, &profile, login.wants);
-                }
-            }
-            ToHub::Identified(connection, None) => {
-                self.turn_away(connection, Close::TryLater, Reject::new("unavailable"))
-            }
+            ToHub::Verified(connection, verified) => self.verified(connection, verified),
+            ToHub::Welcome(client, verified) => self.welcome(client, verified),
+            ToHub::Rest(verified, request, respond) => self.rest(verified, &request, respond),
+            ToHub::Answered(id, answer) => self.answered(id, answer),
+            ToHub::Identified(asking, player) => self.identified(asking, player),
             ToHub::Report(instance, report, client) => {
                 client.into_iter().for_each(|client| self.hold(client, None));
                 self.directory.report(instance, report);
@@ -159,13 +173,38 @@ impl Hub {
                 self.jobs -= 1;
                 self.directory.post(home, Post::Job(name, outcome.encode_to_vec().into()));
             }
-            ToHub::Quarantined(name) => self.tell_all(|| ToStation::Quarantine(name.clone())),
+            ToHub::Quarantined(name) => {
+                self.tell_all(|| ToStation::Quarantine(name.clone()));
+                self.quarantined.insert(name);
+            }
             ToHub::Note(note) => self.effects.push(HubEffect::Note(note)),
             ToHub::Relink(program) => {
                 self.tell_all(|| ToStation::Relink(program.clone()));
                 self.directory.relink(program.clone());
+                let module = |program: &Program, name: &str| {
+                    program
+                        .loaded
+                        .iter()
+                        .map(|it| it.module.clone())
+                        .find(|it| it.manifest().name == name)
+                };
+                self.quarantined.retain(|name| {
+                    module(&program, name)
+                        .zip(module(&self.program, name))
+                        .is_some_and(|(a, b)| Arc::ptr_eq(&a, &b))
+                });
                 self.program = program;
                 self.stats.update(|stats| stats.reloads += 1);
+            }
+            ToHub::Operate(work) => work(self),
+            ToHub::Nodes(me, nodes) => self.meet(me, nodes),
+            ToHub::Notice(from, notice, claims) => self.notice(from, notice.as_deref(), claims),
+            ToHub::Forwarded(owner, epoch, row) => self.directory.forwarded(owner, epoch, row),
+            ToHub::Gossip(bytes) => {
+                nodes::decode(&bytes).into_iter().for_each(|it| self.directory.hear(it))
+            }
+            ToHub::Redirect(connections, node) => {
+                connections.into_iter().for_each(|it| self.redirect(it, node))
             }
         }
         self.follow_directory();
@@ -175,11 +214,13 @@ impl Hub {
     pub fn tick(&mut self, now: Duration) {
         self.now = now;
         self.directory.tick(now);
-        let late = self.waiting.iter().filter(|(_, waiting)| waiting.deadline <= now);
-        for connection in late.map(|(connection, _)| *connection).collect::<Vec<_>>() {
-            self.turn_away(connection, Close::TryLater, Reject::new("timeout"));
-        }
+        self.expire();
         self.follow_directory();
+        if self.directory.is_drained() && self.flushed.is_none() {
+            self.flushed = Some(false);
+            let done = ToHub::Operate(Box::new(|hub| hub.flushed = Some(true)));
+            self.effects.push(HubEffect::Store(StoreOp::Then(done.into())));
+        }
         self.stats.update(|stats| {
             (stats.players, stats.instances) =
                 (self.directory.players(), self.directory.instances())
@@ -189,7 +230,12 @@ impl Hub {
     /// Starts to log everyone out and store everything.
     pub fn drain(&mut self) {
         self.directory.drain();
-        for connection in self.waiting.keys().copied().collect::<Vec<_>>() {
+        // One that is on its way to another node goes on.
+        let logins = self
+            .waiting
+            .iter()
+            .filter(|(_, it)| it.client.verified.is_none() || it.client.greeting.is_some());
+        for connection in logins.map(|(connection, _)| *connection).collect::<Vec<_>>() {
             self.turn_away(connection, Close::Shutdown, Reject::new("shutting_down"));
         }
         self.follow_directory();
@@ -200,52 +246,37 @@ impl Hub {
         &self.directory
     }
 
-    fn login(&mut self, mut client: Box<Client>, mut login: Login) {
-        let (connection, address, now) = (client.id, client.address, self.now);
-        let mut credential = std::mem::replace(&mut login.credential, Credential::Guest);
-        let guest = credential == Credential::Guest && self.config.auth.guests;
-        let allowed = self.config.server.dev
-            || self.login_quota.take(address, now)
-                && (!guest || self.guest_quota.take(address, now));
-        if let Credential::Simulator(token) = &mut credential
-            && token == SHARED_SIMULATOR_TOKEN
-            && self.config.server.dev
-        {
-            let (seat, seats) = (
-                Arc::downgrade(client.simulator_seat.insert(Arc::default())),
-                &mut self.simulator_seats,
-            );
-            let number =
-                seats.iter().position(|seat| seat.strong_count() == 0).unwrap_or(seats.len());
-            seats.splice(number..seats.len().min(number + 1), [seat]);
-            *token += &if number == 0 { String::new() } else { format!("#{}", number + 1) };
-        }
-        self.hold(client, Some((login, Profile::default())));
-        if !allowed {
-            let reject = Reject::new("rate_limited").because("too many logins from this address");
-            return self.turn_away(connection, Close::TryLater, reject);
-        }
-        let logins = self.logins.clone();
-        let work = async move { logins.verify(credential, now).await };
-        self.run(self.config.connection.login, work, move |verified| {
-            ToHub::Verified(connection, verified)
-        });
+    /// Whether it has been drained, and all is stored or handed over.
+    pub fn is_drained(&self) -> bool {
+        self.flushed == Some(true) && self.directory.is_drained()
     }
 
-    fn verified(
+    /// What checks credentials.
+    pub fn logins(&self) -> Arc<Logins> {
+        self.logins.clone()
+    }
+
+    /// Runs a plugin's command with these fields, and gives `answer` what it says.
+    pub fn command(
         &mut self,
-        connection: ConnectionId,
-        Verified { profile, session_token }: Verified,
+        name: &str,
+        fields: serde_json::Value,
+        answer: impl FnOnce(Result<String, Reject>) + Send + 'static,
     ) {
-        if let Some(Waiting { client, login: Some((login, known)), .. }) =
-            self.waiting.get_mut(&connection)
+        let message = self.program.commands().get(name).copied().cloned();
+        let message =
+            message.ok_or_else(|| Reject::new("not_found").because("no plugin has this command"));
+        match message
+            .and_then(|it| Ok((envelope::read(&it, fields, envelope::Unknown::Refuse)?, it)))
         {
-            client.greeting = Some(
-                Greeting { role: profile.role.clone(), session_token, events: login.events }.into(),
-            );
-            self.effects
-                .push(HubEffect::Store(StoreOp::Identify(connection, profile.account.clone())));
-            *known = profile;
+            Ok((payload, message)) => {
+                let id = self.expect(Box::new(|_, said| {
+                    answer(said.map(|it| String::from_utf8_lossy(&it).into()))
+                }));
+                self.directory.command(id, message.full_name().into(), payload.into());
+                self.follow_directory();
+            }
+            Err(reject) => answer(Err(reject)),
         }
     }
 
@@ -280,6 +311,8 @@ impl Hub {
             Effect::Broadcast(opcode, payload) => {
                 return self.tell_all(|| ToStation::Broadcast(opcode, payload.clone()));
             }
+            Effect::Answer(id, answer) => return self.answered(id, answer),
+            Effect::Cluster(effect) => return self.tell_cluster(effect),
             Effect::Job(home, name, input) => return self.start_job(home, name, input),
         };
         self.effects.push(effect);
@@ -317,21 +350,6 @@ impl Hub {
             .catch_unwind()
             .map(move |done| tell(done.unwrap_or(Err(Reject::new("unavailable")))));
         self.effects.push(HubEffect::Run(Errand { work: work.boxed(), limit, too_late }));
-    }
-
-    fn hold(&mut self, client: Box<Client>, login: Option<(Login, Profile)>) {
-        self.waiting.insert(
-            client.id,
-            Waiting { client, deadline: self.now + self.config.connection.login, login },
-        );
-    }
-
-    fn turn_away(&mut self, connection: ConnectionId, why: Close, reject: Reject) {
-        if let Some(Waiting { client, .. }) = self.waiting.remove(&connection) {
-            let station = connection.0 as usize % self.shards;
-            self.effects
-                .push(HubEffect::Station(station, ToStation::TurnAway(client, why, reject)));
-        }
     }
 
     fn tell_all(&mut self, message: impl Fn() -> ToStation) {

@@ -3,8 +3,6 @@
 //! A reload compiles what has changed, links it and has every shard rehearse its migrations, all
 //! before anything is swapped. So whatever fails, the version that was running goes on.
 
-mod reloader;
-
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -16,8 +14,7 @@ use freeexile_sim::{Loaded, Program, permissions};
 use freeexile_wasm::{Code, Limits, MAX_FILE_BYTES, Sandbox};
 use ring::digest::{SHA256, digest};
 
-pub(crate) use reloader::Reloader;
-
+use crate::recording::Source;
 use crate::{Config, ModConfig, Setup, StartError, plugins};
 
 /// The running mods, and what they were made from.
@@ -25,13 +22,11 @@ pub struct Mods {
     config: Config,
     folder: PathBuf,
     sandbox: Sandbox,
-    compiled_in: Vec<Loaded>,
     running: Set,
-    program: Arc<Program>,
 }
 
 /// The mods if there is a folder, the program, and what became of each file.
-pub type Started = (Option<Mods>, Arc<Program>, Vec<ModChange>);
+pub(crate) type Started = (Option<Mods>, Arc<Program>, Vec<ModChange>);
 
 /// By file name.
 type Set = BTreeMap<String, Mod>;
@@ -68,19 +63,19 @@ pub enum ModChange {
 impl Mods {
     /// Loads the folder that config names, if it names one, and links all the plugins. A mod that
     /// fails is logged and left out, unless it is required. This blocks.
-    pub fn start(setup: &Setup, compiled_in: Vec<Loaded>) -> Result<Started, StartError> {
+    pub(crate) fn start(setup: &Setup, compiled_in: &[Loaded]) -> Result<Started, StartError> {
         let config = setup.config.clone();
         let Some(folder) = config.mods.folder.clone() else {
             return match config.allowed.iter().find(|(_, allowed)| allowed.required) {
                 Some((name, _)) => Err(config
                     .error(&format!("mod.{name}.required"), "`mods.folder` is not set")
                     .into()),
-                None => Ok((None, setup.link(&compiled_in)?, Vec::new())),
+                None => Ok((None, setup.link(compiled_in)?, Vec::new())),
             };
         };
         let sandbox = Self::sandbox(&config)?;
         let (wanted, mut changes) = scan(&config, &folder, &sandbox, &Set::new());
-        let link = |set: &Set| setup.link_only(&plugins_of(&compiled_in, set));
+        let link = |set: &Set| setup.link_only(&plugins_of(compiled_in, set));
         let (running, program) = settle(&Set::new(), wanted, &mut changes, |set| {
             link(set).map_err(|error| error.to_string())
         });
@@ -100,13 +95,9 @@ impl Mods {
         }
         // The table of a mod that failed is no misspelling.
         if !changes.iter().any(|change| matches!(change, ModChange::Failed(..))) {
-            plugins::check_tables(&config, &plugins_of(&compiled_in, &running))?;
+            plugins::check_tables(&config, &plugins_of(compiled_in, &running))?;
         }
-        Ok((
-            Some(Self { config, folder, sandbox, compiled_in, running, program: program.clone() }),
-            program,
-            changes,
-        ))
+        Ok((Some(Self { config, folder, sandbox, running }), program, changes))
     }
 
     /// A sandbox whose cache is in config's data folder.
@@ -122,20 +113,21 @@ impl Mods {
         allowed: ModConfig,
     ) -> Result<Loaded, crate::ConfigError> {
         let ModConfig { grant: grants, required, budget } = allowed;
-        let limits = Limits {
-            fuel: budget.fuel_per_call,
-            memory_bytes: budget.memory_bytes,
-            table_elements: budget.table_elements,
-        };
-        let module =
+        let limits = limits(&budget);
+        let (module, settings) =
             plugins::configure(config, code.name(), |settings| code.configure(settings, limits))?;
-        Ok(Loaded { module, sandbox: Some(freeexile_sim::Sandbox { grants, required, budget }) })
+        let sandbox = freeexile_sim::Sandbox { grants, required, budget };
+        let source =
+            Source::encode(code.name().into(), settings, Some((code.file(), sandbox.clone())));
+        Ok(Loaded { module, sandbox: Some(sandbox), source })
     }
 
     /// Reads the folder and the mods' config again. It gives the program to change to, if there is
     /// one that `rehearse` has passed. This blocks.
-    pub fn reload(
+    pub(crate) fn reload(
         &mut self,
+        compiled_in: &[Loaded],
+        program: &Program,
         mut rehearse: impl FnMut(&Arc<Program>) -> Result<(), String>,
     ) -> (Option<Arc<Program>>, Vec<ModChange>) {
         if let Some(sources) = self.config.origin.as_ref().map(|origin| &origin.sources)
@@ -160,13 +152,33 @@ impl Mods {
             if self.running.values().any(|old| needed(old.code.name())) {
                 return Err("it is required: put its file back, or unset `required`".into());
             }
-            let linked = self.program.relink(&plugins_of(&self.compiled_in, set));
+            let linked = program.relink(program.given_zones.clone(), &plugins_of(compiled_in, set));
             let program = self.config.explain(linked).map_err(|error| error.to_string())?;
             rehearse(&program).map(|()| program)
         });
         self.running = running;
-        self.program = program.clone().unwrap_or_else(|| self.program.clone());
         (program, changes)
+    }
+
+    /// The file that a running mod came from.
+    pub(crate) fn file_of(&self, name: &str) -> Option<String> {
+        self.running.iter().find(|(_, it)| it.code.name() == name).map(|(file, _)| file.clone())
+    }
+
+    /// Has the next reload take a mod's file again even if it has not changed.
+    pub(crate) fn touch(&mut self, name: &str) {
+        self.running
+            .values_mut()
+            .filter(|it| it.code.name() == name)
+            .for_each(|it| it.stamp.0 = SystemTime::UNIX_EPOCH);
+    }
+}
+
+pub(crate) fn limits(budget: &freeexile_sim::Budget) -> Limits {
+    Limits {
+        fuel: budget.fuel_per_call,
+        memory_bytes: budget.memory_bytes,
+        table_elements: budget.table_elements,
     }
 }
 
@@ -193,7 +205,7 @@ fn scan(config: &Config, folder: &Path, sandbox: &Sandbox, running: &Set) -> (Se
 }
 
 /// The `.wasm` files of a folder, which is made if need be.
-fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+pub(crate) fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     std::fs::create_dir_all(folder)?;
     let paths = std::fs::read_dir(folder)?
         .map(|entry| Ok(entry?.path()))
