@@ -59,7 +59,7 @@ pub fn sockets() -> Result<()> {
     // A bot needs two descriptors, so these come from two processes.
     let server = Reference::start("crowd.toml", &[&none, "ZONES__CROWD__SIZE=[3795,3795]"])?;
     let (empty, idle) = (server.rss_mib()?, ["--workload", "idle"]);
-    let _half = server.bots(5000, Duration::from_secs(60), &idle)?;
+    let _half = bots(&server.url, 5000, Duration::from_secs(60), &idle)?;
     let measured = server.measure(5000, 6, &idle)?;
     row("Idle connections", 10_000, &measured);
     let head = "Workload | Players | µs per client per tick | Hz | p99 tick, ms | In view | Bytes/s | Slowest of 1,000 logins at once, ms | Memory, MiB";

@@ -2,11 +2,14 @@
 //!
 //! Run them through `tests/benchmark`, on Linux with two cores and nothing else running.
 
+mod cluster;
 mod compare;
 mod fight;
 mod grid;
+mod heroes;
 mod hidden;
 mod mods;
+mod operating;
 mod plot;
 mod rig;
 mod tools;
@@ -35,6 +38,16 @@ enum Benchmark {
     Mods,
     /// The whole game under load, compiled in and as mods
     Fight,
+    /// The idle game without sockets, and its rewards on disk
+    Heroes,
+    /// The crowd through each dialect
+    Dialects,
+    /// What metrics and recording cost
+    Overhead,
+    /// Five minutes of fighting, recorded and replayed
+    Replay,
+    /// Three nodes on PostgreSQL and NATS
+    Cluster,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -49,6 +62,11 @@ fn main() -> anyhow::Result<()> {
             Benchmark::Scaling => hidden::scaling()?,
             Benchmark::Mods => mods::run()?,
             Benchmark::Fight => fight::run()?,
+            Benchmark::Heroes => heroes::run()?,
+            Benchmark::Dialects => operating::dialects()?,
+            Benchmark::Overhead => operating::overhead()?,
+            Benchmark::Replay => operating::replay()?,
+            Benchmark::Cluster => cluster::run()?,
         }
     }
     Ok(())

@@ -131,7 +131,7 @@ fn reloads() -> Result<()> {
     let mut witness = Client::connect(&server.url)?;
     witness.login(Credential::Guest, Stream::None)?;
     let mut memory = Vec::new();
-    let measured = server.measure_while(server.bots(500, enough, &[])?, || {
+    let measured = server.measure_while(bots(&server.url, 500, enough, &[])?, || {
         for build in 1..=RELOADS {
             let (name, bytes) = &mods[usize::from(build % 10 == 0)];
             install(name, bytes, build)?;

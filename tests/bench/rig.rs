@@ -1,23 +1,37 @@
 //! The simulation without sockets, stepped through its public interface.
 
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use freeexile_framework::client::Stream;
 use freeexile_framework::prelude::*;
 use freeexile_framework::proto::network::PlayerMoveInput;
 use freeexile_framework::sdk::{Entry, Message};
 use freeexile_framework::sim::{
-    Asker, ConnectionId, Directory, Effect, Event, Inputs, Loaded, Outputs, Program, Schedule,
-    Shard,
+    Asker, ConnectionId, Directory, Effect, Event, Inputs, InstanceId, Loaded, Order, Outputs,
+    Program, Schedule, Shard,
 };
+use freeexile_framework::store::Store;
+use freeexile_host::{Keeper, StoreOp, ToHub};
 
 pub struct Rig {
     directory: Directory,
     pub lanes: Vec<Lane>,
     schedule: Schedule,
     now: Duration,
+    disk: Option<Disk>,
+}
+
+/// The way to a real store.
+struct Disk {
+    ops: Sender<StoreOp>,
+    results: Receiver<ToHub>,
+    /// When the tick of each commit that is under way was due.
+    began: BTreeMap<(InstanceId, u64), Instant>,
+    /// When the next tick is due.
+    due: Instant,
 }
 
 /// One shard, and the connections that are on it.
@@ -58,6 +72,7 @@ impl Rig {
             lanes,
             schedule: Schedule::new(now, 30),
             now,
+            disk: None,
         };
         (1..=players).for_each(|it| {
             rig.directory.login(ConnectionId(it), PlayerId(it), &Profile::default(), stream.into())
@@ -72,11 +87,8 @@ impl Rig {
 
     /// Has every player send what `message` gives for its number.
     pub fn send<M: Message>(&mut self, message: impl Fn(u64) -> M) {
-        for Lane { inputs, connections, .. } in &mut self.lanes {
-            for &connection in &*connections {
-                let asker = Asker { connection, opcode: M::OPCODE, form: Default::default() };
-                inputs.request(asker, 0, Ok(&message(connection.0).encode_to_vec()));
-            }
+        for lane in &mut self.lanes {
+            lane.connections.clone().into_iter().for_each(|it| lane.request(it, &message(it.0)));
         }
     }
 
@@ -102,20 +114,30 @@ impl Rig {
         Ok(total / f64::from(ticks))
     }
 
-    /// Steps every shard, each on a thread of its own, and gives the microseconds that took.
-    pub fn tick(&mut self) -> Result<f64> {
-        while !self.directory.effects.is_empty() {
-            for effect in std::mem::take(&mut self.directory.effects) {
-                match effect {
-                    Effect::Order(shard, instance, order) => {
-                        self.lanes[shard].inputs.orders.push((instance, order))
-                    }
-                    Effect::Claim(owner) => self.directory.claimed(owner, Ok(Default::default())),
-                    Effect::Commit(instance, number, _) => self.directory.stored(instance, number),
-                    _ => {}
-                }
+    /// From now on ticks keep to the real clock, and commits go to a store as a server's do.
+    pub fn store_in(&mut self, store: Arc<dyn Store>) {
+        let ((ops, queue), (tell, results)) = (channel(), channel());
+        let mut keeper = Keeper::new(store, None, Default::default());
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Runtime::new().expect("a runtime can be made");
+            for op in &queue {
+                [op].into_iter().chain(queue.try_iter()).for_each(|op| keeper.push(op));
+                runtime.block_on(keeper.round(|it| _ = tell.send(it))).expect("the store works");
             }
-        }
+        });
+        self.disk = Some(Disk { ops, results, began: BTreeMap::new(), due: Instant::now() });
+    }
+
+    pub fn tick(&mut self) -> Result<f64> {
+        self.watched_tick(|_, _, _| {})
+    }
+
+    /// Steps every shard, each on a thread of its own, and gives the microseconds that took.
+    /// `watch` sees what each client is sent, and when the tick that caused it was due.
+    pub fn watched_tick(
+        &mut self,
+        mut watch: impl FnMut(ConnectionId, &Event, Instant),
+    ) -> Result<f64> {
         self.now += self.schedule.wait(self.now);
         let tick = self.schedule.take(self.now).map(|(tick, _)| tick).unwrap_or_default();
         let step = |lane: &mut Lane| lane.shard.step(tick, &mut lane.inputs, &mut lane.outputs);
@@ -127,19 +149,74 @@ impl Rig {
         });
         let took = began.elapsed().as_secs_f64() * 1e6;
 
-        for Lane { outputs, connections, .. } in &mut self.lanes {
-            ensure!(outputs.notes.is_empty(), "{:?}", outputs.notes[0]);
-            for (connection, event) in &outputs.events {
-                ensure!(!matches!(event, Event::Refusal(..) | Event::Close(..)), "{event:?}");
-                connections.extend(matches!(event, Event::Attached(_)).then_some(connection));
-            }
-            outputs
-                .reports
-                .drain(..)
-                .for_each(|(instance, report)| self.directory.report(instance, report));
-            outputs.clear();
-        }
+        let due = self.disk.as_ref().map_or(began, |disk| disk.due);
         self.directory.tick(self.now);
+        self.carry(due, &mut watch)?;
+        self.disk.iter_mut().for_each(|disk| disk.due += self.schedule.wait(self.now));
+        while let Some(disk) = &mut self.disk
+            && let Ok(result) =
+                disk.results.recv_timeout(disk.due.saturating_duration_since(Instant::now()))
+        {
+            let ToHub::Stored(instance, number) = result else { bail!("a commit was refused") };
+            let due = disk.began.remove(&(instance, number)).unwrap_or(due);
+            self.directory.stored(instance, number);
+            self.carry(due, &mut watch)?;
+        }
         Ok(took)
+    }
+
+    /// Carries what the shards and the directory have for each other.
+    fn carry(
+        &mut self,
+        due: Instant,
+        watch: &mut impl FnMut(ConnectionId, &Event, Instant),
+    ) -> Result<()> {
+        loop {
+            for Lane { outputs, connections, .. } in &mut self.lanes {
+                ensure!(outputs.notes.is_empty(), "{:?}", outputs.notes[0]);
+                for (connection, event) in &outputs.events {
+                    ensure!(!matches!(event, Event::Refusal(..) | Event::Close(..)), "{event:?}");
+                    connections.extend(matches!(event, Event::Attached(_)).then_some(connection));
+                    watch(*connection, event, due);
+                }
+                outputs
+                    .reports
+                    .drain(..)
+                    .for_each(|(instance, report)| self.directory.report(instance, report));
+                outputs.clear();
+            }
+            if self.directory.effects.is_empty() {
+                return Ok(());
+            }
+            for effect in std::mem::take(&mut self.directory.effects) {
+                match (effect, &mut self.disk) {
+                    (Effect::Order(shard, instance, Order::Stored(number)), Some(_)) => {
+                        let Lane { shard, outputs, .. } = &mut self.lanes[shard];
+                        shard.confirm(instance, number, outputs);
+                    }
+                    (Effect::Order(shard, instance, order), _) => {
+                        self.lanes[shard].inputs.orders.push((instance, order))
+                    }
+                    (Effect::Claim(owner), _) => {
+                        self.directory.claimed(owner, Ok(Default::default()))
+                    }
+                    (Effect::Commit(instance, number, changes), Some(disk)) => {
+                        disk.began.insert((instance, number), due);
+                        let _ = disk.ops.send(StoreOp::Commit(instance, number, changes));
+                    }
+                    (Effect::Commit(instance, number, _), None) => {
+                        self.directory.stored(instance, number)
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+impl Lane {
+    pub fn request<M: Message>(&mut self, connection: ConnectionId, message: &M) {
+        let asker = Asker { connection, opcode: M::OPCODE, form: Default::default() };
+        self.inputs.request(asker, 0, Ok(&message.encode_to_vec()));
     }
 }

@@ -54,9 +54,12 @@ pub fn compile(compiler: &str, source: &str) -> Result<PathBuf> {
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
+    percentile(values.into_iter().collect(), 50)
+}
+
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[(values.len() * percent / 100).min(values.len() - 1)]
 }
 
 /// The median time of some work, in microseconds.
@@ -96,6 +99,15 @@ pub fn figures() -> PathBuf {
 
 /// A child process, which is killed when this is dropped.
 pub struct Running(pub Child);
+
+impl Running {
+    /// Asks it to end, and waits.
+    pub fn stop(&mut self) -> Result<()> {
+        output(Command::new("kill").arg(self.0.id().to_string()))?;
+        ensure!(self.0.wait()?.success(), "it did not end well");
+        Ok(())
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -143,11 +155,7 @@ impl Reference {
             "--config",
         ]);
         command.arg(root().join("examples/freeexile").join(config));
-        command.envs(
-            keys.iter()
-                .filter_map(|key| key.split_once('='))
-                .map(|(key, value)| (format!("FREEEXILE_{key}"), value)),
-        );
+        command.envs(environment(keys));
         command.env("FREEEXILE_ADMIN__TOKEN", "bench");
         let mut process = Running(command.stdout(Stdio::piped()).spawn()?);
         let mut lines = BufReader::new(process.0.stdout.take().context("it has no output")?)
@@ -185,35 +193,14 @@ impl Reference {
         Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
     }
 
-    /// Starts bots on core 1, and waits until they have all logged in.
-    pub fn bots(&self, players: usize, time: Duration, more: &[&str]) -> Result<Running> {
-        let mut command = pinned(1, built("freeexile")?);
-        command.args([
-            "load",
-            &self.url,
-            "--json",
-            "--players",
-            &players.to_string(),
-            "--time",
-            &format!("{}ms", time.as_millis()),
-        ]);
-        let mut bots =
-            Running(command.args(more).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?);
-        let mut said = BufReader::new(bots.0.stderr.take().context("it has no output")?)
-            .lines()
-            .map_while(Result::ok);
-        let last = said.find(|line| line != "logging in").unwrap_or_default();
-        ensure!(last == "warming up", "the bots did not log in: {last}");
-        std::thread::spawn(move || {
-            said.filter(|line| line.starts_with("error")).for_each(|line| eprintln!("{line}"))
-        });
-        Ok(bots)
+    pub fn stop(&mut self) -> Result<()> {
+        self.process.stop()
     }
 
     /// Plays bots, and measures the server for `seconds` once they are warm.
     pub fn measure(&self, players: usize, seconds: u64, more: &[&str]) -> Result<Measured> {
         let time = Duration::from_secs(seconds);
-        let bots = self.bots(players, time + Duration::from_millis(500), more)?;
+        let bots = bots(&self.url, players, time + Duration::from_millis(500), more)?;
         self.measure_while(bots, || {
             std::thread::sleep(time);
             Ok(())
@@ -227,10 +214,11 @@ impl Reference {
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Measured> {
         std::thread::sleep(WARMUP);
-        let (before, cpu_before, began) = (self.stats()?, self.cpu_micros()?, Instant::now());
+        let (before, cpu_before, began) =
+            (self.stats()?, cpu_micros(self.process.0.id())?, Instant::now());
         work()?;
         let (cpu, after, seconds, rss_mib) = (
-            self.cpu_micros()? - cpu_before,
+            cpu_micros(self.process.0.id())? - cpu_before,
             self.stats()?,
             began.elapsed().as_secs_f64(),
             self.rss_mib()?,
@@ -263,13 +251,44 @@ impl Reference {
             bots: report.parse()?,
         })
     }
+}
 
-    fn cpu_micros(&self) -> Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.0.id()))?;
-        let user_and_system =
-            stat.rsplit_once(") ").context("no name")?.1.split(' ').skip(11).take(2);
-        Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? * JIFFY_MICROS)
-    }
+/// Starts bots on core 1, and waits until they have all logged in.
+pub fn bots(url: &str, players: usize, time: Duration, more: &[&str]) -> Result<Running> {
+    let mut command = pinned(1, built("freeexile")?);
+    command.args([
+        "load",
+        url,
+        "--json",
+        "--players",
+        &players.to_string(),
+        "--time",
+        &format!("{}ms", time.as_millis()),
+    ]);
+    let mut bots =
+        Running(command.args(more).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?);
+    let mut said = BufReader::new(bots.0.stderr.take().context("it has no output")?)
+        .lines()
+        .map_while(Result::ok);
+    let last = said.find(|line| line != "logging in").unwrap_or_default();
+    ensure!(last == "warming up", "the bots did not log in: {last}");
+    std::thread::spawn(move || {
+        said.filter(|line| line.starts_with("error")).for_each(|line| eprintln!("{line}"))
+    });
+    Ok(bots)
+}
+
+/// Config keys, written as `SECTION__KEY=value`, as environment variables.
+pub fn environment<'a>(keys: &'a [&str]) -> impl Iterator<Item = (String, &'a str)> {
+    let pairs = keys.iter().filter_map(|key| key.split_once('='));
+    pairs.map(|(key, value)| (format!("FREEEXILE_{key}"), value))
+}
+
+/// The user and system time of a process.
+pub fn cpu_micros(process: u32) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let user_and_system = stat.rsplit_once(") ").context("no name")?.1.split(' ').skip(11).take(2);
+    Ok(user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()? * JIFFY_MICROS)
 }
 
 impl Measured {
