@@ -21,6 +21,13 @@ need_crate() {
   command -v "$1" >/dev/null || cargo install --debug --root target/tools --target-dir target "${@:2}"
 }
 
+need_services() {
+  export PATH="$PATH:/usr/sbin"
+  need nats-server nats-server
+  command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_package postgresql
+  command -v initdb >/dev/null || PATH="$PATH:$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -1)"
+}
+
 need_rust() {
   cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
   cargo clippy --version >/dev/null 2>&1 || rustup component add clippy

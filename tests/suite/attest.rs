@@ -57,7 +57,7 @@ impl Authority {
 impl Device {
     fn new() -> Self {
         Self {
-            key: KeyPair::generate().unwrap(),
+            key: KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap(),
             app: APP,
             aaguid: b"appattest\0\0\0\0\0\0\0",
             expires: 2031,

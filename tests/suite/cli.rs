@@ -174,3 +174,21 @@ fn load_plays_the_crowd_and_reports_what_it_saw() {
     );
     assert_mentions(load(&["--simulator"]).unwrap_err(), &["simulator_disabled"]);
 }
+
+#[test]
+fn load_speaks_every_dialect() {
+    let home = tempfile::tempdir().unwrap();
+    let server = Process::spawn(reference(home.path()).arg("--dev"));
+    let (tcp, rpc, url) =
+        (server.expect("gateway is on "), server.expect("RPC is on "), server.url());
+    let envelope = [&format!("{url}/api/v1/ws"), "--simulator", "--workload", "hero"];
+    for arguments in [&[&*tcp][..], &[&rpc], &envelope] {
+        let load = ["load", "--json", "--players", "5", "--warmup", "0s", "--time", "2s"];
+        let report = outcome(freeexile(home.path(), &load).args(arguments)).unwrap();
+        let report: Value = report.parse().unwrap();
+        assert!(
+            report["bytes_per_client_per_second"].as_f64() > Some(0.0) && report["refusals"] == 0,
+            "{report}"
+        );
+    }
+}

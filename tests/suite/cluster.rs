@@ -249,15 +249,23 @@ fn a_cluster_hands_players_over_with_tickets_and_serves_those_who_cannot_follow_
     );
     assert_eq!((called.json(), act(&mut ann, [Gold(0)])), (json!({"results": [4]}), vec![4]));
 
-    // A ticket works once, and only where it is for.
-    let mut raw =
-        Client::connect_with(&there.url, &Options { follows: false, ..Options::default() })
-            .unwrap();
-    raw.send_json(
-        &json!({"type": "auth_simulator", "token": "DEV_SIMULATOR_TOKEN_ann", "follows": true}),
-    )
-    .unwrap();
-    let Redirect { url, ticket } = raw.wait_for(|it| it.take().pop()).unwrap();
+    // A ticket works once, soon, and only where it is for.
+    let redirect = || {
+        let mut raw =
+            Client::connect_with(&there.url, &Options { follows: false, ..Options::default() })
+                .unwrap();
+        raw.send_json(
+            &json!({"type": "auth_simulator", "token": "DEV_SIMULATOR_TOKEN_ann", "follows": true}),
+        )
+        .unwrap();
+        let redirect: Redirect = raw.wait_for(|it| it.take().pop()).unwrap();
+        assert_eq!(
+            (&redirect.url, raw.wait_for(|it| it.closed()).unwrap()),
+            (&here.url, Close::Moved)
+        );
+        redirect
+    };
+    let (Redirect { url, ticket }, stale) = (redirect(), redirect().ticket);
     let spend = |url: &str, ticket: &str| {
         Client::connect(url).unwrap().login(Credential::Token(ticket.into()), Stream::None).is_ok()
     };
@@ -270,7 +278,8 @@ fn a_cluster_hands_players_over_with_tickets_and_serves_those_who_cannot_follow_
         ],
         [false, false, true, false]
     );
-    assert_eq!((url, raw.wait_for(|it| it.closed()).unwrap()), (here.url.clone(), Close::Moved));
+    std::thread::sleep(seconds(16.0));
+    assert!(!spend(&url, &stale));
 }
 
 #[test]

@@ -26,6 +26,7 @@ fn one_scenario_has_the_same_outcome_in_every_dialect() {
             |quantity| BuyRequest { request_id: 0, template_id: "red_draught".into(), quantity };
         let bought = [game.ask(ann, buy(2)), game.ask(ann, buy(1))];
         let moved = game.act(ann, [Gold(3), trip(DUNES, "")]);
+        game.run(seconds(0.3));
         let said = (
             game.act(ann, [Gold(-1), Say(7), Locate(true)]),
             game.heard(ann),

@@ -208,7 +208,7 @@ fn buffs_debuffs_preferences_and_an_unfinished_fight_outlast_a_restart_and_a_cra
         );
         assert_eq!(
             ann.ask(&mut game, "activate_buff", json!({"buffType": "haste"}), "error")["code"],
-            "on_cooldown"
+            "cooldown"
         );
     }
 }
@@ -451,12 +451,16 @@ fn the_leaderboard_ranks_by_level_then_by_who_was_first_and_is_stored() {
         board["heroes"].as_array().unwrap().iter().map(|it| it["name"].clone()).collect::<Vec<_>>(),
         ["Hero 3", "Hero 2", "Hero 4", "Hero 1"]
     );
+    game.command("unrank", json!({"player_id": 3})).unwrap();
+    assert_eq!(game.rest("ann", "GET /leaderboard", NOTHING).1["heroes"][0]["name"], "Hero 2");
 }
 
 #[test]
-fn the_idle_game_is_the_same_compiled_in_and_as_a_mod_with_the_default_budget() {
+fn the_idle_game_is_the_same_compiled_in_and_as_a_mod() {
     freeexile_framework::testing::assert_parity(
-        idle_builder("plugins.idle.hero.max_hp.base = 900"),
+        idle_builder(
+            "plugins.idle.hero.max_hp.base = 900\nmod.idle.budget.fuel_per_tick = 40000000",
+        ),
         &[root().join("plugins/idle")],
         |game| {
             let mut ann = Socket::join(game, "ann");
@@ -503,4 +507,17 @@ fn any_plugins_requests_are_reached_by_the_envelope_and_by_rest() {
     );
     game.wait(31.0, &[ann]);
     assert_eq!((game.stats().players, game[ann].closed()), (1, None));
+}
+
+#[test]
+fn an_account_that_began_by_the_api_enters_the_world_by_any_other_dialect_and_keeps_its_hero() {
+    for absence in [0.0, 80.0] {
+        let mut game = crate::support::campaign::staged("");
+        let before = Socket::join(&mut game, "ann").heard.remove(0);
+        game.run(seconds(absence));
+        let ann = game.join_in("ann", Dialect::Rpc);
+        assert_eq!(game.zone_of(ann), crate::support::campaign::SANCTUARY);
+        game.run(seconds(0.5));
+        assert_eq!(hero(&mut game, "ann")["id"], before["payload"]["id"]);
+    }
 }

@@ -1,24 +1,20 @@
 //! What each crate must never depend on, at any depth.
 
-use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, PackageId};
+use cargo_metadata::MetadataCommand;
 
 use crate::support::*;
 
 /// The names, and for our own crates the folders, of all that a package needs in order to run.
-fn needs(metadata: &Metadata, id: &PackageId, found: &mut BTreeSet<String>) {
-    let node = metadata.resolve.as_ref().unwrap().nodes.iter().find(|node| node.id == *id).unwrap();
-    for dependency in node
-        .deps
-        .iter()
-        .filter(|it| it.dep_kinds.iter().any(|it| it.kind == DependencyKind::Normal))
-    {
-        let package = &metadata[&dependency.pkg];
-        let folder =
-            package.manifest_path.strip_prefix(&metadata.workspace_root).map(|it| it.to_string());
-        if found.insert(folder.unwrap_or(package.name.to_string())) {
-            needs(metadata, &dependency.pkg, found);
-        }
-    }
+fn needs(package: &str) -> BTreeSet<String> {
+    let tree = ["tree", "--edges", "normal", "--prefix", "none", "--package", package];
+    let tree = String::from_utf8(live::cargo(&root()).args(tree).output().unwrap().stdout).unwrap();
+    assert!(tree.starts_with(package), "{tree}");
+    let ours = format!("({}/", root().display());
+    let name = |line: &str| match line.split_once(&ours) {
+        Some((_, folder)) => folder.replace(')', "/"),
+        None => line.split(' ').next().unwrap().into(),
+    };
+    tree.lines().skip(1).map(name).collect()
 }
 
 #[test]
@@ -35,7 +31,7 @@ fn each_crate_stays_ignorant_of_what_it_must_not_know() {
         ("runtime/host/", &["plugins/"]),
         ("plugins/", &["runtime/", "plugins/"]),
     ];
-    let metadata = MetadataCommand::new().current_dir(root()).exec().unwrap();
+    let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec().unwrap();
     for (folder, banned) in rules {
         let packages: Vec<_> = metadata
             .packages
@@ -44,8 +40,7 @@ fn each_crate_stays_ignorant_of_what_it_must_not_know() {
             .collect();
         assert!(!packages.is_empty(), "nothing is in {folder}");
         for package in packages {
-            let mut found = BTreeSet::new();
-            needs(&metadata, &package.id, &mut found);
+            let mut found = needs(&package.name);
             found.retain(|name| banned.iter().any(|banned| name.starts_with(banned)));
             assert!(found.is_empty(), "{} depends on {found:?}", package.name);
         }
@@ -53,11 +48,9 @@ fn each_crate_stays_ignorant_of_what_it_must_not_know() {
 }
 
 #[test]
-fn a_studio_compiles_wasmtime_only_if_it_asks() {
-    let tree = live::cargo(&root())
-        .args(["tree", "--edges", "normal", "--package", "freeexile-minimal"])
-        .output()
-        .unwrap();
-    let tree = String::from_utf8(tree.stdout).unwrap();
-    assert!(tree.contains("freeexile-framework") && !tree.contains("wasmtime"));
+fn a_studio_compiles_wasmtime_postgres_and_nats_only_if_it_asks() {
+    let (all, least) = (needs("freeexile-server"), needs("freeexile-minimal"));
+    for optional in ["wasmtime", "tokio-postgres", "async-nats"] {
+        assert!(all.contains(optional) && !least.contains(optional), "{optional}");
+    }
 }

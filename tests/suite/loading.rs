@@ -250,7 +250,7 @@ fn a_switch_keeps_the_entity_and_neither_heals_nor_clears_a_cooldown_nor_escapes
         game[ann].take::<AskAddClientBuff>().iter().map(|it| it.buff_ids.len()).collect::<Vec<_>>(),
         [13]
     );
-    game.tell(ann, cast(FROST, Vec2::new(25.0, 45.0))).unwrap();
+    game.tell(ann, cast(BOW, Vec2::new(25.0, 45.0))).unwrap();
     let before = game.me(ann);
     game[ann].inbox.clear();
     game.tell(ann, AskSwitchSpirit { template_id: 2 }).unwrap();
@@ -272,8 +272,8 @@ fn a_switch_keeps_the_entity_and_neither_heals_nor_clears_a_cooldown_nor_escapes
         after.health.current <= before.health.current
             && after.get::<Energy>().unwrap().current < after.get::<Energy>().unwrap().max
     );
-    assert_eq!(game.tell(ann, cast(FROST, Vec2::new(25.0, 45.0))), refused("on_cooldown"));
-    for (template_id, code) in [(3, "on_cooldown"), (2, "already_current"), (9, "no_such_spirit")] {
+    assert_eq!(game.tell(ann, cast(BOW, Vec2::new(25.0, 45.0))), refused("cooldown"));
+    for (template_id, code) in [(3, "cooldown"), (2, "already_current"), (9, "no_such_spirit")] {
         assert_eq!(game.tell(ann, AskSwitchSpirit { template_id }), refused(code));
     }
     game.run_until(|game| (game.me(ann).health.current < after.health.current).then_some(()));
@@ -285,8 +285,14 @@ fn a_switch_keeps_the_entity_and_neither_heals_nor_clears_a_cooldown_nor_escapes
 
 fn traverse(game: &mut Harness) {
     let ann = game.join_in("ann", Dialect::Rpc);
+    let land = |game: &mut Harness, time| {
+        let Vec2 { x, y } = game[ann].view().position();
+        game.send(ann, ReportMovement { x, y, ..Default::default() });
+        game.wait(time, &[ann]);
+        game[ann].take::<EntitySnapshot>();
+    };
     // Claims a step along y each tick for two seconds, and says whether all were believed.
-    let keeps_up = |game: &mut Harness, x: f32, speed: f32, height: f32| {
+    let flies = |game: &mut Harness, x: f32, speed: f32, height: f32| {
         game.act(ann, [Teleport(at(x, 10.0))]).unwrap();
         game.run(seconds(1.2));
         for tick in 1..=60 {
@@ -302,6 +308,10 @@ fn traverse(game: &mut Harness) {
             game.tick();
         }
         game[ann].take::<EntitySnapshot>().is_empty()
+    };
+    let keeps_up = |game: &mut Harness, x, speed, height| {
+        land(game, 8.0);
+        flies(game, x, speed, height)
     };
     assert!(
         keeps_up(game, 50.0, 5.0, 0.0)
@@ -324,6 +334,12 @@ fn traverse(game: &mut Harness) {
             && !keeps_up(game, 99.4, 5.0, 61.0)
     );
     assert!(!keeps_up(game, 50.0, 15.0, 0.0));
+    // Whoever stays in the air is soon no faster than anyone else.
+    assert!(
+        keeps_up(game, 50.0, 15.0, 9.0)
+            && !flies(game, 50.0, 15.0, 9.0)
+            && flies(game, 50.0, 5.0, 9.0)
+    );
 }
 
 #[test]

@@ -145,8 +145,8 @@ fn an_operator_inspects_mutes_kicks_bans_exports_and_erases_a_player_and_it_is_a
     assert_eq!(ann.wait_for(|it| it.closed()).unwrap(), Close::Kicked);
     node.start();
     assert_mentions(log_in(&node.url, "ann", seconds(20.0)).err().unwrap(), &["banned: speed"]);
-    node.api("POST /players/1/ban", json!({"seconds": 0}));
-    node.join("ann");
+    node.api("POST /players/1/ban", json!({"seconds": 1}));
+    eventually(|| log_in(&node.url, "ann", seconds(20.0)).is_ok());
     node.api("POST /players/1/ban", NOTHING);
     node.api("POST /players/1/unban", NOTHING);
     let mut ann = node.join("ann");
@@ -253,7 +253,10 @@ fn metrics_are_what_prometheus_reads_with_bounded_labels_and_a_watchdog_names_a_
         const NAME: &'static str = "sleeper";
         fn build(&self, reg: &mut Registry<Self>) {
             reg.request(|_, _, _, asked: Strike| match asked.skill_id {
-                0 => { eventually(|| !STUCK.load(SeqCst)); Ok(()) }
+                0 => {
+                    eventually(|| !STUCK.load(SeqCst));
+                    Ok(())
+                }
                 number => Err(Reject::new(format!(
                     "{}{number}",
                     if number == 1 { "a\"\n}" } else { "code" }
@@ -336,6 +339,10 @@ fn a_backup_taken_in_the_middle_of_trading_restores_into_sled_and_postgres_with_
             Ok("8 accounts are restored\n".into())
         );
         assert_mentions(restore(&node, &backup, &[]).unwrap_err(), &["already has players"]);
+        assert_mentions(
+            said(Node::new("").command().args(["backup", "none"])).unwrap_err(),
+            &["no server has ever run"],
+        );
         restore(&node, &backup, &["--overwrite"]).unwrap();
         said(node.command().args(["backup", "again"])).unwrap();
         let lines = |text: &str| {

@@ -216,3 +216,12 @@ fn the_reference_server_greets_a_hero_with_nothing_of_the_other_game_and_logs_no
             && !process.rest().contains(login.split("hash=").nth(1).unwrap())
     );
 }
+
+#[test]
+fn once_there_is_telegram_a_guest_of_another_dialect_gets_no_hero() {
+    let server = with_token("");
+    let guest = join(&server.addresses().url(), Credential::Guest);
+    let token = &guest.login_result().unwrap().unwrap().session_token;
+    let bearer = format!("Authorization: Bearer {token}");
+    assert_eq!(http(server.addresses().listen, "GET /api/v1/hero", &[&bearer], b"").status, 403);
+}

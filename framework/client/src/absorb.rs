@@ -23,7 +23,7 @@ impl<S: Read + Write> Client<S> {
             ComponentLayouts::OPCODE => {
                 self.view.layouts = decode::<ComponentLayouts>(payload)?.components
             }
-            AuthResult::OPCODE if self.logging_in => self.logged_in(decode(payload)?),
+            AuthResult::OPCODE => self.logged_in(decode(payload)?),
             LoginGameResult::OPCODE if self.logging_in => {
                 self.logged_in(decode::<LoginGameResult>(payload)?.result.unwrap_or_default())
             }

@@ -28,6 +28,9 @@ pub enum BackupError {
     /// The store did not open.
     #[error(transparent)]
     Open(#[from] StartError),
+    /// There is nothing to back up, which is most likely a mistyped folder or URL.
+    #[error("no server has ever run on this store: check where config says that it is")]
+    Unused,
     /// The file or the store failed, or the file is not whole.
     #[error("{0}: {1}")]
     File(std::path::PathBuf, backup::RestoreError),
@@ -86,6 +89,9 @@ impl Builder {
     pub async fn back_up(&self, path: &Path) -> Result<(), BackupError> {
         let (store, (out, mut pieces)) =
             (self.0.open_store().await?, tokio::sync::mpsc::channel::<Vec<u8>>(2));
+        if !freeexile_host::Keeper::has_run(&*store).await.map_err(StartError::from)? {
+            return Err(BackupError::Unused);
+        }
         let save = async move {
             let mut file =
                 freeexile_host::private_file().write(true).create_new(true).open(path)?;

@@ -1,6 +1,6 @@
 //! The leaderboard, which lives in a shared zone and hears of each new level by stored mail.
 
-use freeexile_proto::idle::{GetLeaderboard, Leaderboard, Ranked};
+use freeexile_proto::idle::{GetLeaderboard, Leaderboard, Ranked, Unrank};
 use freeexile_sdk::prelude::*;
 
 use crate::private::idle::{Board, Reached, ReadBoard};
@@ -21,6 +21,13 @@ const READINGS: u32 = 10;
 pub(crate) fn build(reg: &mut Registry<Idle>) {
     reg.zone(Idle::NAME, Zone { plugins: Some(Vec::new()), ..Zone::without_space() });
     reg.durable::<Board>().component::<Reader>().receive(rank);
+    reg.command(|_, cx, unrank: Unrank| {
+        cx.post(
+            Address::shared(Idle::NAME),
+            Reached { player: unrank.player_id, ..Reached::default() },
+        );
+        Ok(format!("player {} is off the leaderboard", unrank.player_id))
+    });
     reg.deferred(|_, cx, who, _: GetLeaderboard, ticket| {
         let rested =
             cx.get::<Reader>(who).unwrap_or_default().rested.max(cx.now()) + Duration::from_secs(1);
@@ -53,8 +60,12 @@ pub(crate) fn report(cx: &mut Cx, who: Player, level: u32) {
 fn rank(_: &Idle, cx: &mut Cx, zone: Entity, reached: Reached) -> Result<(), Reject> {
     let Board { mut entries } = cx.get(zone).unwrap_or_default();
     let place = entries.partition_point(|other| other.level >= reached.level);
+    if reached.level == 0 {
+        entries.retain(|other| other.player != reached.player);
+        cx.put(zone, Board { entries });
     // Mail from two nodes may cross, so a level can come after a higher one.
-    if place < PLACES && entries[..place].iter().all(|other| other.player != reached.player) {
+    } else if place < PLACES && entries[..place].iter().all(|other| other.player != reached.player)
+    {
         entries.retain(|other| other.player != reached.player);
         entries.insert(place, reached);
         entries.truncate(PLACES);

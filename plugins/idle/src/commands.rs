@@ -127,7 +127,7 @@ impl Command for ActivateBuff {
             return Err(dead());
         } else if describe::ready_at(hero, &self.buff_type, buff).is_some_and(|ready| ready > *now)
         {
-            return Err(Reject::new("on_cooldown").because("that buff is not ready yet"));
+            return Err(Reject::new("cooldown").because("that buff is not ready yet"));
         }
         let left = hero.gold.checked_sub(describe::cost(idle, hero, buff));
         hero.gold = left.ok_or_else(|| {

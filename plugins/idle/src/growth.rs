@@ -42,7 +42,7 @@ pub(crate) fn xp_to_next(level: u32) -> u64 {
 /// A number as it is stored and sent.
 #[inline]
 pub(crate) fn whole(number: f64) -> u64 {
-    (libm::round(number) as u64).min(MOST)
+    ((number + 0.5) as u64).min(MOST)
 }
 
 #[inline]

@@ -2,8 +2,8 @@
 
 use freeexile_proto::components::number;
 use freeexile_proto::published::millis;
-use freeexile_sdk::rand::{RngExt, SeedableRng};
-use rand_pcg::Pcg64Mcg;
+use freeexile_sdk::rand::RngExt;
+use rand_pcg::Pcg32;
 
 use crate::Idle;
 use crate::content::{Bane, Boon, Breed};
@@ -17,7 +17,7 @@ const SECOND: u64 = 1000;
 const MOST_TAKEN: f64 = 0.9;
 
 /// A hero's own random numbers, so that their fights go the same wherever and whenever they are run.
-pub(crate) struct Dice(Pcg64Mcg);
+pub(crate) struct Dice(Pcg32);
 
 /// One blow, and what came of it.
 pub(crate) struct Blow {
@@ -39,7 +39,8 @@ pub(crate) enum End {
 
 impl Dice {
     fn of(hero: &mut Hero) -> Self {
-        let mut dice = Pcg64Mcg::seed_from_u64(hero.dice);
+        // It has no 128-bit arithmetic, which costs a mod dearly.
+        let mut dice = Pcg32::new(hero.dice, 0);
         hero.dice = dice.random();
         Self(dice)
     }

@@ -9,9 +9,9 @@ use crate::private::idle::{Absence, Beat, Hero, Live, Saved, Tally};
 use crate::rules::{Blow, End, STEP};
 use crate::{Idle, board, describe};
 
-/// The blows of an absence that one call works through. It fits a mod's share of fuel, and keeps
+/// The blows of an absence that one call works through. It fits a mod's `fuel_per_call`, and keeps
 /// a crowd that comes back at once from stalling the tick.
-const BLOWS_AT_ONCE: u32 = 1500;
+const BLOWS_AT_ONCE: u32 = 1200;
 pub(crate) const KEPT_DROPS: usize = 20;
 
 pub(crate) struct Turn<'a, 'c> {
@@ -117,9 +117,10 @@ impl<'a, 'c> Turn<'a, 'c> {
             let next = self.idle.next_encounter(&self.hero).max(since).next_multiple_of(STEP);
             match self.hero.fight {
                 Some(fight) if fight.due() <= until => {
+                    let began = self.hero.walking_since.max(since);
                     if let Some(Blow { at, end: Some(end), .. }) = self.idle.strike(&mut self.hero)
                     {
-                        self.count(at.saturating_sub(since), end);
+                        self.count(at.saturating_sub(began), end);
                     }
                 }
                 None if self.hero.hp > 0 && next < last_start => {
@@ -138,7 +139,7 @@ impl<'a, 'c> Turn<'a, 'c> {
 
     fn count(&mut self, duration_ms: u64, end: End) {
         let tally = self.hero.tally.get_or_insert_default();
-        (tally.duration_ms, self.changed) = (tally.duration_ms.max(duration_ms), true);
+        (tally.duration_ms, self.changed) = (sum(tally.duration_ms, duration_ms), true);
         match end {
             End::Death(killer) => tally.killed_by = Some(killer),
             End::Victory(spoils) => {

@@ -14,6 +14,9 @@ use crate::{Movement, suspect};
 /// One wrong claim makes all that are in flight behind it wrong, and they count as one.
 const SUSPICION_PAUSE: Duration = Duration::from_secs(1);
 
+/// The most air time that the claim which leaves the ground uses.
+const TAKE_OFF: Duration = Duration::from_millis(250);
+
 /// How near a wall is near enough to run along it, in metres.
 const WALL_REACH: f32 = 1.0;
 
@@ -24,6 +27,8 @@ component! {
         counted: Duration,
         /// Until when a refusal is no evidence.
         excused_until: Duration,
+        /// How much of `air_time` is used up.
+        flown: Duration,
     }
 }
 
@@ -31,7 +36,12 @@ impl Allowance {
     /// For a player who has just arrived. They have only the slack, and claims about the last
     /// place may still be on their way.
     pub fn new(now: Duration, window_metres: f32) -> Self {
-        Self { spent: window_metres, counted: now, excused_until: now + SUSPICION_PAUSE }
+        Self {
+            spent: window_metres,
+            counted: now,
+            excused_until: now + SUSPICION_PAUSE,
+            flown: Duration::ZERO,
+        }
     }
 }
 
@@ -51,15 +61,25 @@ impl Movement {
         // Walking draws on the same budget, or the two together would be twice as fast. It
         // leaves no debt, since it may have been at a speed that they no longer have.
         let window = speed * self.window.as_secs_f32();
-        let earned = speed * cx.now().saturating_sub(allowance.counted).as_secs_f32()
-            - std::mem::take(&mut intent.walked);
+        let passed = cx.now().saturating_sub(allowance.counted);
+        let earned = speed * passed.as_secs_f32() - std::mem::take(&mut intent.walked);
         (allowance.spent, allowance.counted) =
             ((allowance.spent - earned.max(0.0)).max(0.0), cx.now());
 
         let height = cx.get::<Pose>(who).unwrap_or_default().height;
+        allowance.flown = match height > 0.0 {
+            true => allowance.flown + passed,
+            // Leaving the ground is fast already, so hopping would otherwise cost half.
+            false if claim.height > 0.0 => {
+                allowance.flown.saturating_sub(passed / 2) + passed.min(TAKE_OFF)
+            }
+            false => allowance.flown.saturating_sub(passed / 2),
+        }
+        .min(self.air_time);
+        let fastest = if allowance.flown < self.air_time { f32::MAX } else { 1.0 };
         let cost = self
             .swiftness(cx, who, to, [height, claim.height])
-            .map(|times| from.distance(to) / times);
+            .map(|times| from.distance(to) / times.min(fastest));
         if let Some(cost) = cost.filter(|cost| {
             *cost <= (window * self.tolerance - allowance.spent).max(0.0) && cx.clear(from, to)
         }) {

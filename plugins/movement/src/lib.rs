@@ -32,6 +32,9 @@ pub struct Movement {
     pub window: Duration,
     /// How far above the ground a player may claim to be, in metres.
     pub max_height: f32,
+    /// How long a [`Reach`] makes a player faster for. It comes back on the ground, at half the rate.
+    #[serde(with = "freeexile_sdk::duration")]
+    pub air_time: Duration,
 }
 
 impl Default for Movement {
@@ -42,6 +45,7 @@ impl Default for Movement {
             tolerance: 1.15,
             window: Duration::from_secs(1),
             max_height: 2.0,
+            air_time: Duration::from_secs(4),
         }
     }
 }

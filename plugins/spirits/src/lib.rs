@@ -84,7 +84,7 @@ impl Spirits {
         } else if template_id == roster.current {
             return Err(Reject::new("already_current"));
         } else if millis(cx.now()) < roster.ready_at {
-            return Err(Reject::new("on_cooldown").because("you have only just switched"));
+            return Err(Reject::new("cooldown").because("you have only just switched"));
         }
         cx.put(
             who,

@@ -52,11 +52,8 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub(crate) fn new(
-        store: Arc<dyn Store>,
-        leases: Option<Arc<dyn Leases>>,
-        stats: StatsHandle,
-    ) -> Self {
+    /// A keeper with nothing to do.
+    pub fn new(store: Arc<dyn Store>, leases: Option<Arc<dyn Leases>>, stats: StatsHandle) -> Self {
         let (group, writers, waiting, reads, fenced, collected) = Default::default();
         Self { store, leases, stats, group, writers, waiting, reads, fenced, collected }
     }
@@ -86,6 +83,11 @@ impl Keeper {
                 stored => return stored.map(|()| (epoch, key)),
             }
         }
+    }
+
+    /// Whether any server has run on a store.
+    pub async fn has_run(store: &dyn Store) -> Result<bool, StoreError> {
+        store.read(SERVER).await.map(|rows| !rows.is_empty())
     }
 
     /// Adds work for a later round.

@@ -14,7 +14,6 @@ use mio::{Events, Poll, Token, Waker};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::recording::{Recorder, Spool};
-use crate::stats::TIMED_TICKS;
 use crate::{Config, Station, StatsHandle, ToHub, ToStation};
 
 /// Once a socket has been read, the next look is this much later. Waking for each packet would
@@ -163,9 +162,10 @@ impl Runner {
             self.station.exchange(began);
             let due = schedule.take(began);
             if let Some((tick, _)) = due {
-                let timed = tick.number % u64::from(TIMED_TICKS) == 0;
+                let every = self.around.config.admin.time_every;
+                let timed = tick.number.checked_rem(every.into()) == Some(0);
                 self.station.shard().meter().clock =
-                    timed.then(|| Box::new(move || clock.now()) as _);
+                    timed.then(|| Box::new(move || clock.now() * every.into()) as _);
                 self.station.step(tick);
                 if let Some((recorder, tape)) =
                     self.recorder.as_mut().zip(self.station.tape.as_mut())

@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::lock;
 
-/// One tick in this many is timed by phase and plugin, and counts for them all. It is prime, so
-/// that work which comes every few ticks gets its share.
-pub(crate) const TIMED_TICKS: u32 = 7;
 /// Plugins choose refusals' codes, and mods come and go, so past this many names the rest are one.
 const MAX_LABELS: usize = 128;
 
@@ -148,7 +145,7 @@ impl Stats {
     }
 
     fn take_usage(&mut self, shard: &mut Shard) {
-        let nanos = |time: Duration| (time * TIMED_TICKS).as_nanos() as u64;
+        let nanos = |time: Duration| time.as_nanos() as u64;
         for (name, time) in Phase::NAMES.into_iter().zip(std::mem::take(&mut shard.meter().phases))
         {
             *labelled(&mut self.phase_nanos, name) += nanos(time);

@@ -42,8 +42,8 @@ pub fn campaign_with_mods(toml: &str) -> Builder {
 }
 
 fn campaign_config(content: &std::path::Path, toml: &str) -> Result<Config, String> {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("server.toml");
+    // A reload reads it again.
+    let file = tempfile::tempdir_in(live::scratch()).unwrap().keep().join("server.toml");
     std::fs::write(
         &file,
         format!("server.dev = true\nserver.shards = 2\nserver.content = {content:?}\n{toml}"),

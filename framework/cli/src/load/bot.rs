@@ -27,6 +27,7 @@ pub struct Bot {
     index: usize,
     /// The stream that is being watched, and how many redirects led to it.
     watched: (mio::net::TcpStream, u32),
+    pub received_elsewhere: u64,
     hero: super::hero::Hero,
     rng: Pcg32,
     login_sent: Instant,
@@ -61,6 +62,7 @@ impl Bot {
             client,
             index,
             watched,
+            received_elsewhere: 0,
             hero: Default::default(),
             rng: Pcg32::seed_from_u64(index as u64),
             login_sent: now,
@@ -90,8 +92,10 @@ impl Bot {
     }
 
     pub fn read(&mut self, tally: &mut Tally, registry: &Registry) -> anyhow::Result<()> {
+        let received = self.client.stream().received();
         self.client.poll()?;
         if self.watched.1 != self.client.hops() {
+            self.received_elsewhere += received;
             self.watched = watch(&mut self.client, self.index, registry)?;
         }
         let now = Instant::now();

@@ -114,7 +114,10 @@ impl Deeds {
 
 fn received(bots: &mut [Bot]) -> [u64; 2] {
     bots.iter_mut().fold([0, 0], |[frames, bytes], bot| {
-        [frames + bot.client.view().frames(), bytes + bot.client.stream().received()]
+        [
+            frames + bot.client.view().frames(),
+            bytes + bot.received_elsewhere + bot.client.stream().received(),
+        ]
     })
 }
 

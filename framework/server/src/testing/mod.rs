@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use freeexile_client::{Client, Credential, Dialect, Incoming, Stream, Wants};
 use freeexile_host::{Config, Pipe, Setup, StartError, Stats};
-use freeexile_proto::auth::AuthResult;
+use freeexile_proto::auth::{AuthResult, LoginGameResult};
 use freeexile_sdk::{Message, Player, PlayerId, Reject};
 use freeexile_sim::{InstanceName, Note};
 use freeexile_store::MemoryStore;
@@ -260,6 +260,7 @@ impl Harness {
     /// Moves the clock on without running any tick, as when the machine freezes.
     pub fn stall(&mut self, time: Duration) {
         self.machine.now += time;
+        self.machine.hub.tick(self.machine.now);
     }
 
     /// Shuts the server down as SIGTERM does, and starts it again on the same store.
@@ -325,7 +326,8 @@ impl Harness {
         for (index, seat) in self.seats.iter_mut().enumerate().filter(|(_, seat)| seat.reads) {
             let watch = |incoming: &Incoming| {
                 let Some(transcript) = &mut self.transcript else { return };
-                transcript.push(match incoming.decode::<AuthResult>() {
+                let by_rpc = || incoming.decode::<LoginGameResult>()?.result;
+                transcript.push(match incoming.decode::<AuthResult>().or_else(by_rpc) {
                     // Its key is new on each run.
                     Some(result) => format!(
                         "{time:?} {index} {:?}",

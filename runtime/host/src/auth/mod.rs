@@ -178,6 +178,14 @@ impl Logins {
             return Err(Reject::new("simulator_disabled")
                 .because("simulator tokens need a server in dev mode"));
         }
+        let by_api = dialect.is_none_or(|dialect| dialect == Dialect::Envelope);
+        let telegram = &self.config.telegram;
+        if by_api
+            && profile.account.starts_with("guest:")
+            && (telegram.bot_token.is_some() || telegram.bot_id.is_some())
+        {
+            return Err(Reject::new("guests_disabled").because("open this game in Telegram"));
+        }
         let exempt =
             |dialect| self.config.attest.as_ref().is_some_and(|it| it.exempt.contains(&dialect));
         if let Some(attest) =

@@ -240,11 +240,20 @@ pub enum AttestEnvironment {
 }
 
 /// The admin API.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminConfig {
+    /// One tick in this many is timed by phase and plugin, and counts for them all. With 0, none is.
+    pub time_every: u8,
     /// Its bearer token. Without one, the first start makes `admin-token` in the data folder.
     pub token: Option<Secret>,
+}
+
+impl Default for AdminConfig {
+    fn default() -> Self {
+        // It is prime, so that work which comes every few ticks gets its share.
+        Self { time_every: 7, token: None }
+    }
 }
 
 /// Recordings for replay.

@@ -46,7 +46,6 @@ impl Listener {
             request.uri().path()[PREFIX.len() - 1..].to_owned(),
             request.uri().query().unwrap_or_default().to_owned(),
         );
-        let telegram = &self.config.telegram;
         match (request.method(), path.as_str()) {
             (&Method::OPTIONS, _) => {
                 let mut response = http::typed(StatusCode::NO_CONTENT, "text/plain", "");
@@ -59,11 +58,6 @@ impl Listener {
                     .headers_mut()
                     .extend(allowed.map(|(name, value)| (name, HeaderValue::from_static(value))));
                 Ok(response)
-            }
-            (&Method::POST, "/guest")
-                if telegram.bot_token.is_some() || telegram.bot_id.is_some() =>
-            {
-                Err(Reject::new("guests_disabled").because("open this game in Telegram"))
             }
             (&Method::POST, "/guest") => {
                 let verified =

@@ -123,7 +123,18 @@ impl Directory {
             presence.follows = login.wants.follows;
         }
         match (&mut presence.stage, post) {
-            (&mut Stage::In(instance, _), post) => self.deliver(instance, player, post),
+            (&mut Stage::In(instance, _), post) => {
+                // The login then misses them, comes back, and starts them in the world.
+                if matches!(&post, Post::Login(login) if !login.wants.api)
+                    && self
+                        .places
+                        .get(&instance)
+                        .is_some_and(|it| self.program.is_only_for_api(&it.name.zone))
+                {
+                    self.deliver(instance, player, Post::Logout(Close::Replaced));
+                }
+                self.deliver(instance, player, post)
+            }
             (Stage::Entering(entering), Post::Login(login)) => {
                 let newer = entering.login.as_ref().is_none_or(|known| known.serial < login.serial);
                 let older = if newer { entering.login.replace(login) } else { Some(login) };
@@ -168,6 +179,8 @@ impl Directory {
             let key = if last.key.starts_with('#') { String::new() } else { last.key.clone() };
             InstanceName { zone: last.zone.clone(), key }
         });
+        let by_api = entering.login.as_ref().is_none_or(|login| login.wants.api);
+        let last = last.filter(|last| by_api || !self.program.is_only_for_api(&last.zone));
         entering.resuming = last.is_some();
         self.seek(player, Seeker::Login, last.unwrap_or_else(|| self.start(player)));
     }

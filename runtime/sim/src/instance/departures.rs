@@ -132,7 +132,8 @@ impl Instance {
                     }
                 }
             }
-            (None, Some(ends)) if ends <= now => {
+            // What is still owed is owed to a call, and has a deadline of its own.
+            (None, Some(ends)) if ends <= now && session.owed.is_empty() => {
                 session.grace_ends = Some(now + LOGOUT_RETRY);
                 if !inside || self.consult(engine, &LogOut { entity_id: entity.0 }, id).0.is_ok() {
                     self.log_out(entity, Close::Lost);

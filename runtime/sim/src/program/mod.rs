@@ -197,6 +197,14 @@ pub(crate) struct RecordKind {
 }
 
 impl Program {
+    /// Whether a zone is where API clients start, and has no world for any other client to see.
+    pub(crate) fn is_only_for_api(&self, zone: &str) -> bool {
+        let Settings { api_zone, start_zone, .. } = &self.settings;
+        api_zone.as_deref() == Some(zone)
+            && zone != start_zone
+            && self.zones.get(zone).is_some_and(|it| !it.zone().has_space())
+    }
+
     /// Links plugins, whose systems, guards and observers then run in this order. `zones` come
     /// before those that plugins define, and the start zone is an open square if nothing defines it.
     pub fn link(
