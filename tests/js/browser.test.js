@@ -1,9 +1,8 @@
 // The served game in headless Chromium. Tests act through the page, and only look through `freeexile`.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.js";
 import { serve } from "./server.js";
 
 // The campaign, with the elder and a jackal within a few steps of the start.
@@ -16,21 +15,12 @@ plugins.monsters.breeds.dune_jackal.aggro = 0
 `;
 const MARKUP = "<img src=x onerror=alert(1)>";
 
-/** Gives a function that opens the game as a new guest. Any error in a console fails the test. */
+/** Gives a function that opens the game as a new guest. */
 async function browse(t, config) {
   const url = (await serve(t, config)).replace("ws", "http");
-  const executablePath = execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: ["--enable-unsafe-swiftshader"] });
-  const errors = [];
-  t.after(async () => {
-    await browser.close();
-    assert.deepEqual(errors, []);
-  });
+  const newPage = await launch(t);
   return async (options) => {
-    const page = await browser.newPage({ viewport: { width: 700, height: 480 }, ...options });
-    page.setDefaultTimeout(60_000);
-    page.on("console", (line) => line.type() === "error" && errors.push(line.text()));
-    page.on("pageerror", (error) => errors.push(error.stack));
+    const page = await newPage({ viewport: { width: 700, height: 480 }, ...options });
     await page.addInitScript(() => {
       window.WebSocket = class extends WebSocket {
         constructor(...parts) {

@@ -6,8 +6,8 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client, NetworkState, Terrain, unpack } from "@freeexile/client";
-import { auth } from "@freeexile/client/messages";
+import { Client, NetworkState, pack, Terrain, unpack } from "@freeexile/client";
+import { auth, chat } from "@freeexile/client/messages";
 import WebSocket from "ws";
 import { CompactReader } from "../../framework/client-ts/dist/state/compact.js";
 import { BINARY, ROOT, serve, until } from "./server.js";
@@ -61,6 +61,33 @@ test("a dropped link resumes the player, and a takeover is final", async (t) => 
   await open(t, { url }).connect({ token: first.sessionToken });
   await until(() => client.state === NetworkState.DISCONNECTED);
   await assert.rejects(client.connect({ token: "no" }), { code: "invalid_token" });
+});
+
+test("what is sent during two redirects in a row arrives once, in order", async (t) => {
+  const sockets = [];
+  const socket = (url) => {
+    const sent = [];
+    sockets.push({ url, sent, send: (frame) => sent.push(unpack(frame).opcode), close() {} });
+    return sockets.at(-1);
+  };
+  const receive = (type, value) => sockets.at(-1).onmessage({ data: pack(type, value) });
+  const client = open(t, { url: "first", socket });
+  const connected = client.connect({ guest: true });
+  sockets[0].onopen();
+  receive(auth.AuthResult, { success: true, tickRate: 30 });
+  await connected;
+  receive(auth.Redirect, { url: "second", ticket: "a" });
+  client.send(chat.SendChatRequest, { text: "hello" });
+  const renamed = client.request(chat.RenameRequest, { name: "Rover" });
+  sockets[1].onopen();
+  receive(auth.Redirect, { url: "third", ticket: "b" });
+  sockets[2].onopen();
+  receive(auth.AuthResult, { success: true, tickRate: 30 });
+  receive(chat.ChatResult, { success: true });
+  await renamed;
+  const opcodes = [chat.SendChatRequest.opcode, chat.RenameRequest.opcode];
+  const arrived = sockets.map(({ url, sent }) => [url, sent.filter((it) => opcodes.includes(it))]);
+  assert.deepEqual(arrived, [["first", []], ["second", []], ["third", opcodes]]);
 });
 
 // The client and the link run on a virtual clock, which waits whenever the server is behind. A

@@ -95,8 +95,10 @@ export class Link {
   /** Takes the place of a link that was redirected, whose node handled nothing that it left unanswered. */
   succeed(old: Link): void {
     [this.requests, old.requests] = [old.requests, this.requests];
-    this.backlog = [];
+    this.backlog = old.backlog ?? [];
     this.requests.moveTo((frame) => this.send(frame), isLinks);
+    // One that was redirected before its own login has sent nothing, and it is all in the backlog.
+    if (!old.backlog) this.requests.resend();
     old.end(CloseCode.Moved, "moved");
   }
 

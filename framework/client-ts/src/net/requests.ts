@@ -68,10 +68,15 @@ export class Requests {
     return undefined;
   }
 
-  /** Sends them all again, but for those that were about the old link itself or have timed out. */
+  /** Goes over to another link, and forgets those that were about the old link itself. */
   moveTo(transmit: (frame: ArrayBuffer) => void, isLinks: (opcode: number) => boolean): void {
     this.transmit = transmit;
-    this.waiting = this.waiting.filter((it) => it.outcome && !isLinks(it.opcode));
+    this.waiting = this.waiting.filter((it) => !isLinks(it.opcode));
+  }
+
+  /** Sends them all again, but for those that have timed out. */
+  resend(): void {
+    this.waiting = this.waiting.filter((it) => it.outcome);
     for (const entry of this.waiting) entry.unsent = true;
     this.flush();
   }

@@ -5,12 +5,16 @@ import { initData } from "./telegram.js";
 const GUEST_KEY = "freeexile-idle-guest";
 const PING_MS = 5000;
 /** A newer login has taken over, or the player is kicked or banned. */
-const FINAL: Record<number, string> = { 4001: "The game is open somewhere else.", 4002: "You were removed.", 4003: "You cannot log in." };
+const FINAL: Record<number, [why: string, remedy: string]> = {
+  4001: ["The game is open somewhere else.", "Play here"],
+  4002: ["You were removed from the game.", "Join again"],
+  4003: ["You cannot log in.", "Try again"],
+};
 
 export interface Listener {
   received(type: string, payload: unknown): void;
-  /** With `final`, it has stopped trying. */
-  down(why: string, final: boolean): void;
+  /** With a `remedy`, it has stopped trying. That names what a reload would do, and is empty if nothing. */
+  down(why: string, remedy?: string): void;
 }
 
 export class Link {
@@ -34,14 +38,16 @@ export class Link {
 
   /** A browser cannot see why a socket was refused, so the login is tried by REST first. */
   private async logIn(): Promise<Record<string, string> | undefined> {
-    if (!initData && !localStorage.getItem(GUEST_KEY)) {
+    // Telegram's web client frames the page, where touching storage may throw.
+    if (initData) return (await this.post("hero/init", `tma ${initData}`)) && { initData };
+    let token = localStorage.getItem(GUEST_KEY);
+    if (!token) {
       const response = await this.post("guest", "");
       if (!response) return undefined;
-      localStorage.setItem(GUEST_KEY, ((await response.json()) as { token: string }).token);
+      token = ((await response.json()) as { token: string }).token;
+      localStorage.setItem(GUEST_KEY, token);
     }
-    const token = localStorage.getItem(GUEST_KEY) ?? "";
-    if (!(await this.post("hero/init", initData ? `tma ${initData}` : `Bearer ${token}`))) return undefined;
-    return initData ? { initData } : { token };
+    return (await this.post("hero/init", `Bearer ${token}`)) && { token };
   }
 
   private async post(path: string, authorization: string): Promise<Response | undefined> {
@@ -49,8 +55,14 @@ export class Link {
     if (response.ok) return response;
     if (response.status !== 401 && response.status !== 403) throw new Error(`status ${response.status}`);
     const { code, message } = (await response.json()) as { code: string; message: string };
-    if (response.status === 401 && !initData) localStorage.removeItem(GUEST_KEY);
-    this.listener.down(code === "expired_token" && initData ? "Open the game again from Telegram." : `You cannot log in: ${message || code}.`, true);
+    if (response.status !== 401 || path === "guest") {
+      this.listener.down(`You cannot log in: ${message || code}.`, "Try again");
+    } else if (initData) {
+      this.listener.down(`${code === "expired_token" ? "Your login has expired" : "Your login was not accepted"}. Open the game again from Telegram.`, "");
+    } else {
+      localStorage.removeItem(GUEST_KEY);
+      this.listener.down("The server no longer knows this guest.", "Start a new hero");
+    }
     return undefined;
   }
 
@@ -61,8 +73,8 @@ export class Link {
       clearInterval(heartbeat);
       socket.onclose = socket.onmessage = null;
       socket.close();
-      const why = FINAL[code];
-      if (why) this.listener.down(why, true);
+      const final = FINAL[code];
+      if (final) this.listener.down(...final);
       else this.retry();
     };
     const heartbeat = setInterval(() => {
@@ -79,7 +91,7 @@ export class Link {
   }
 
   private retry(): void {
-    this.listener.down("Reconnecting…", false);
+    this.listener.down("Reconnecting…");
     setTimeout(() => void this.open(), Math.min(10_000, 1000 * 1.5 ** this.failures++) * (0.5 + Math.random() / 2));
   }
 }
