@@ -27,6 +27,46 @@ fn outcome(command: &mut Command) -> Result<String, String> {
 }
 
 #[test]
+fn a_new_game_passes_its_test_and_serves_its_page() {
+    let home = tempfile::tempdir().unwrap();
+    let project = home.path().join("my-game");
+    outcome(&mut freeexile(home.path(), &["new", "my-game"])).unwrap();
+    std::fs::copy(root().join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
+    assert_mentions(outcome(cargo(&project).arg("test")).unwrap(), &["kept_for_good ... ok"]);
+    let codegen = ["codegen", "proto", "--out", "web/src/generated", "--check"];
+    outcome(&mut freeexile(&project, &codegen)).unwrap();
+    let read = |folder: &Path, name| std::fs::read(folder.join("web").join(name)).unwrap();
+    let (template, sdk) = (root().join("framework/cli/templates/game"), "freeexile-client.tgz");
+    assert!(read(&project, sdk) == read(&template, sdk), "the packed SDK is copied as it is");
+
+    let server = Process::spawn(
+        Command::new(binaries().join("my-game"))
+            .current_dir(&project)
+            .env("FREEEXILE_SERVER__LISTEN", "127.0.0.1:0"),
+    );
+    let address = server.expect("play at http://").parse().unwrap();
+    assert_mentions(http_get(address, "/"), &["text/html", "<title>my-game</title>", "game.js"]);
+    assert!(http(address, "GET /game.js", &[], b"").body == read(&template, "public/game.js"));
+    let mut ann = join(&format!("ws://{address}"), Credential::Guest);
+    ann.wait_until(|ann| ann.view().entities().len() == 1 + 12).unwrap();
+}
+
+#[test]
+fn a_new_game_can_take_the_framework_from_git_and_mistakes_leave_nothing_behind() {
+    let home = tempfile::tempdir().unwrap();
+    let run = |arguments: &[&str]| outcome(freeexile(home.path(), &["new"]).args(arguments));
+    run(&["fine", "--framework", "file:///srv/freeexile"]).unwrap();
+    assert_mentions(
+        std::fs::read_to_string(home.path().join("fine/Cargo.toml")).unwrap(),
+        &[r#"freeexile-movement = { git = "file:///srv/freeexile" }"#],
+    );
+    assert_mentions(run(&["fine"]).unwrap_err(), &["not empty"]);
+    assert_mentions(run(&["tracing-subscriber"]).unwrap_err(), &["a game cannot be named"]);
+    assert_mentions(run(&["other", "--framework", "."]).unwrap_err(), &["neither a checkout"]);
+    assert_eq!(std::fs::read_dir(home.path()).unwrap().count(), 1);
+}
+
+#[test]
 fn a_new_mod_passes_its_test_builds_and_is_reloaded_on_save() {
     let home = tempfile::tempdir().unwrap();
     let project = home.path().join("my-mod");

@@ -13,6 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "freeexile", version)]
 enum Command {
+    /// Make a working game: a server with its own messages, a plugin, a test and a web client
+    New(scaffold::Options),
     /// Make, build and look into mods
     #[command(subcommand)]
     Mod(mods::Command),
@@ -24,6 +26,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let done = match Command::parse() {
+        Command::New(options) => scaffold::new_game(&options),
         Command::Mod(command) => command.run(),
         Command::Load(options) => load::run(&options),
         Command::Codegen(options) => codegen::run(&options),

@@ -18,13 +18,7 @@ const WATCH_PAUSE: Duration = Duration::from_millis(200);
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a working mod, with a test
-    New {
-        /// The folder to make, whose name becomes the mod's
-        dir: PathBuf,
-        /// Where the framework comes from: a checkout's path, or a git URL
-        #[arg(long, value_name = "PATH_OR_GIT_URL")]
-        framework: Option<String>,
-    },
+    New(scaffold::Options),
     /// Build a mod into one .wasm file
     Build(Build),
     /// Build a mod again on every save. With --out as a server's mods folder, the server reloads it
@@ -62,7 +56,7 @@ pub struct Build {
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::New { dir, framework } => scaffold::new_mod(&dir, framework.as_deref()),
+            Self::New(options) => scaffold::new_mod(&options),
             Self::Build(build) => build.once(),
             Self::Dev(build) => build.on_every_save(),
             Self::Inspect { file, settings } => {
