@@ -347,3 +347,11 @@ export const SavePreferences: $.RequestType<SavePreferences, Preferences> = /* @
   { no: 3, name: "language", type: "string", rule: "optional" },
   { no: 4, name: "theme", type: "string", rule: "optional" },
 ]);
+
+/** An operator's command: takes a player off the leaderboard, until their next level. */
+export interface Unrank {
+  playerId: bigint;
+}
+export const Unrank: $.MessageType<Unrank> = /* @__PURE__ */ $.message("freeexile.idle.Unrank", () => [
+  { no: 1, name: "playerId", type: "uint64" },
+]);
