@@ -14,6 +14,7 @@ use hyper::header::{
 };
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper::{HeaderMap, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -60,6 +61,24 @@ pub(crate) async fn serve<T, F>(
     {
         tracing::debug!(%error, "an HTTP connection ended");
     }
+}
+
+/// Answers a WebSocket handshake. If that accepts it, the upgrade follows the response.
+pub(crate) fn upgrade(mut request: Request) -> (Response, Option<OnUpgrade>) {
+    match tungstenite::handshake::server::create_response_with_body(&request, Body::default) {
+        Ok(response) => (response, Some(hyper::upgrade::on(&mut request))),
+        Err(error) => (text(StatusCode::BAD_REQUEST, &error.to_string()), None),
+    }
+}
+
+/// The stream that [`serve`] was given, and what was read from it past the handshake.
+pub(crate) async fn upgraded<T>(upgrade: OnUpgrade) -> io::Result<(T, Bytes)>
+where
+    T: AsyncRead + AsyncWrite + Unpin + 'static,
+{
+    let parts = upgrade.await.map_err(io::Error::other)?.downcast::<TokioIo<T>>();
+    let parts = parts.map_err(|_| io::Error::other("the upgrade lost its stream"))?;
+    Ok((parts.io.into_inner(), parts.read_buf))
 }
 
 /// The next connection. An error, such as having no descriptor left, is waited out.

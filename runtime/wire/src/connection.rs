@@ -42,6 +42,19 @@ pub enum Inbound<'a> {
     },
 }
 
+/// What a connection's framing hands to its dialect.
+pub enum Received<'a> {
+    /// A message, with its fragments joined.
+    Message {
+        /// Whether it came as WebSocket text, which has been checked to be UTF-8.
+        text: bool,
+        /// Its bytes.
+        payload: &'a [u8],
+    },
+    /// The payload of a WebSocket pong.
+    Pong(&'a [u8]),
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Greeted,
@@ -132,6 +145,26 @@ impl Connection {
         input: &mut [u8],
         mut deliver: impl FnMut(Inbound),
     ) -> bool {
+        self.receive_whole(limits, (tick, now), input, |this, received| match received {
+            Received::Message { text, payload } => {
+                this.message(routes, now, text, payload, &mut deliver)
+            }
+            Received::Pong(payload) => {
+                let nonce = payload.try_into().map_or(0, u32::from_le_bytes);
+                this.probe_answered(nonce, now, &mut deliver);
+            }
+        })
+    }
+
+    /// The half of [`Self::receive`] that is below the dialect: budget, frames, pings and closes.
+    #[inline]
+    pub fn receive_whole(
+        &mut self,
+        limits: &ConnectionLimits,
+        (tick, now): (u64, Duration),
+        input: &mut [u8],
+        mut take: impl FnMut(&mut Self, Received),
+    ) -> bool {
         if self.spent.0 != tick {
             // A flood that is read in pieces catches up at the end of each, but never has budget left.
             let flooding = self.spent.0 + 1 == tick && self.has_spent(limits);
@@ -168,17 +201,14 @@ impl Connection {
             self.heard = now;
             match frame {
                 Frame::Message { text, payload } => {
-                    self.message(routes, now, text, &rest[payload], &mut deliver)
+                    take(self, Received::Message { text, payload: &rest[payload] })
                 }
                 Frame::Joined { text, payload } => {
-                    self.message(routes, now, text, &payload, &mut deliver)
+                    take(self, Received::Message { text, payload: &payload })
                 }
                 Frame::Ping(payload) => websocket::write_pong(&mut self.queue, &rest[payload]),
                 Frame::Close(code) => self.close_with(Close::Goodbye, code, now),
-                Frame::Pong(payload) => {
-                    let nonce = rest[payload].try_into().map_or(0, u32::from_le_bytes);
-                    self.probe_answered(nonce, now, &mut deliver);
-                }
+                Frame::Pong(payload) => take(self, Received::Pong(&rest[payload])),
                 Frame::Nothing => {}
             }
             self.spent = (tick, self.spent.1 + 1, self.spent.2 + length);
@@ -219,9 +249,7 @@ impl Connection {
         message: &[u8],
         deliver: &mut impl FnMut(Inbound),
     ) {
-        if text && str::from_utf8(message).is_err() {
-            return self.close(Close::NotText, now);
-        } else if self.dialect == Dialect::Envelope && message == b"ping" {
+        if self.dialect == Dialect::Envelope && message == b"ping" {
             return self.dialect.write_text(&mut self.queue, b"pong");
         }
         let (form, opcode, decoded) = match self.dialect.decode(routes, text, message) {

@@ -14,10 +14,10 @@ pub mod rest;
 mod routes;
 mod schema;
 pub mod snapshot;
-mod websocket;
+pub mod websocket;
 
 pub use close::Close;
-pub use connection::{Connection, Inbound};
+pub use connection::{Connection, Inbound, Received};
 pub use dialect::{Dialect, Form};
 pub use limits::ConnectionLimits;
 pub use login::{Credential, Login, SIMULATOR_PREFIX, Stream, Wants};

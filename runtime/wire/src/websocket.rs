@@ -13,8 +13,10 @@ use crate::Close;
 
 const MAX_CONTROL: u64 = 125;
 
-pub(crate) const BINARY: OpCode = OpCode::Data(Data::Binary);
-pub(crate) const TEXT: OpCode = OpCode::Data(Data::Text);
+/// The opcode of a binary message.
+pub const BINARY: OpCode = OpCode::Data(Data::Binary);
+/// The opcode of a text message.
+pub const TEXT: OpCode = OpCode::Data(Data::Text);
 
 /// What one frame amounted to.
 pub(crate) enum Frame {
@@ -87,6 +89,12 @@ impl Reader {
                 whole.map_or(Frame::Nothing, |(text, payload)| Frame::Joined { text, payload })
             }
         };
+        let text = match &frame {
+            Frame::Message { text: true, .. } => &*payload,
+            Frame::Joined { text: true, payload } => payload,
+            _ => return Ok(Some((frame, end))),
+        };
+        str::from_utf8(text).map_err(|_| Close::NotText)?;
         Ok(Some((frame, end)))
     }
 }
@@ -102,7 +110,7 @@ fn close_code(payload: &[u8]) -> Result<u16, Close> {
 
 /// Appends one frame whose payload is `head` and then `body`.
 #[inline]
-pub(crate) fn write(out: &mut Vec<u8>, opcode: OpCode, head: &[u8], body: &[u8]) {
+pub fn write(out: &mut Vec<u8>, opcode: OpCode, head: &[u8], body: &[u8]) {
     let header = FrameHeader { opcode, ..FrameHeader::default() };
     header.format((head.len() + body.len()) as u64, out).expect("a Vec takes any write");
     out.extend_from_slice(head);

@@ -2,6 +2,7 @@
 
 mod api;
 mod gateway;
+mod proxy;
 mod web;
 
 use std::collections::BTreeMap;

@@ -9,12 +9,11 @@ use freeexile_wire::Dialect;
 use hyper::StatusCode;
 use hyper::header::UPGRADE;
 use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Listener, api};
 use crate::gate::Pass;
-use crate::http::{self, Body, Request, Response, text, typed};
+use crate::http::{self, Request, Response, text, typed};
 use crate::{Socket, ToHub, Verified, lock};
 
 /// How long one connection may speak HTTP.
@@ -49,13 +48,10 @@ impl Listener {
         else {
             return Ok(());
         };
-        let upgraded = upgrade.await.map_err(io::Error::other)?;
-        let parts = upgraded
-            .downcast::<TokioIo<T>>()
-            .map_err(|_| io::Error::other("the upgrade lost its stream"))?;
+        let (stream, early) = http::upgraded(upgrade).await?;
         let dialect = if verified.is_some() { Dialect::Envelope } else { Dialect::WebSocket };
-        let mut client = self.client(unwrap(parts.io.into_inner())?, dialect, address, pass);
-        client.prepend(&parts.read_buf);
+        let mut client = self.client(unwrap(stream)?, dialect, address, pass);
+        client.prepend(&early);
         match verified {
             Some(verified) => _ = self.hub.send(vec![ToHub::Welcome(client, verified)]),
             None => self.accept(client),
@@ -85,19 +81,15 @@ impl Listener {
 impl Visit {
     pub fn upgrade(
         &mut self,
-        mut request: Request,
+        request: Request,
         address: IpAddr,
         verified: Option<Verified>,
     ) -> Response {
-        match tungstenite::handshake::server::create_response_with_body(&request, Body::default) {
-            Err(error) => text(StatusCode::BAD_REQUEST, &error.to_string()),
-            Ok(_) if !self.pass.count_as(address) => {
-                text(StatusCode::TOO_MANY_REQUESTS, "too many connections from this address")
-            }
-            Ok(response) => {
-                self.upgrade = Some((hyper::upgrade::on(&mut request), address, verified));
-                response
-            }
+        let (response, upgrade) = http::upgrade(request);
+        if upgrade.is_some() && !self.pass.count_as(address) {
+            return text(StatusCode::TOO_MANY_REQUESTS, "too many connections from this address");
         }
+        self.upgrade = upgrade.map(|upgrade| (upgrade, address, verified));
+        response
     }
 }
