@@ -116,8 +116,8 @@ impl Template {
                 .and_then(|()| fs::write(&path, bytes));
             written.with_context(|| path.display().to_string())?;
         }
-        println!("made the {} `{name}`. Next:\n\n    cd {}", self.what, dir.display());
-        self.next.iter().for_each(|command| println!("    {command}"));
+        let (what, next) = (self.what, self.next.join("\n    "));
+        println!("made the {what} `{name}`. Next:\n\n    cd {}\n    {next}", dir.display());
         Ok(())
     }
 
