@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use freeexile_framework::client::{Client, Stream};
+use freeexile_framework::proto::chat::{ChatChannel, ChatMessage, SendChatRequest};
 use freeexile_framework::testing::Harness;
 use kit::step::Op;
 
@@ -18,10 +19,13 @@ const SECONDS: u64 = 30;
 /// The fighting benchmark's density, in a zone for each node.
 const KEYS: &[&str] = &[
     "SERVER__PLUGINS=[movement,combat,monsters,zones,portals,npcs,items,progression,party,chat,quests,wander]",
-    "WORLD={start_zone=field}",
-    "ZONES={field={size=[380,380],max_players=1000},den={size=[40,40]}}",
+    "WORLD__START_ZONE=field",
+    "ZONES__FIELD__SIZE=[380,380]",
+    "ZONES__FIELD__MAX_PLAYERS=1000",
+    "ZONES__DEN__SIZE=[40,40]",
     "PLUGINS__WANDER__SCATTER_PLAYERS=true",
     "PLUGINS__MONSTERS__SPAWNERS=[{id=dune_jackal,zone=field,x=190,y=190,spread=188,packs=500,count=2,respawn=20s}]",
+    "PLUGINS__CHAT__PAUSE=500ms",
     "MOD__KIT__GRANT=[\"*\"]",
 ];
 
@@ -125,14 +129,43 @@ fn listen_to_the_bus() -> Result<[f64; 2]> {
     Ok(sizes.fold([0.0; 2], |[count, bytes], size: f64| [count + 1.0, bytes + size]))
 }
 
+/// The bots only talk to their neighbours, which takes no bus. These whisper from node to node.
+fn whisper() -> Result<()> {
+    let talkers = (0..9).map(|it| join(it % 3, &format!("talker{it}")));
+    let mut talkers = talkers.collect::<Result<Vec<_>>>()?;
+    let ids = talkers.iter().filter_map(|it| Some(it.login_result()?.ok()?.player_id));
+    let (ids, began, count) = (ids.collect::<Vec<_>>(), Instant::now(), 3 * PLAYERS_A_NODE as u32);
+    for turn in 0..count {
+        let (from, text) =
+            (turn as usize % ids.len(), "Meet me at the kiln when you are done.".into());
+        let (channel, recipient_player_id) =
+            (ChatChannel::Whisper as i32, ids[(from + 1) % ids.len()]);
+        talkers[from].send(&SendChatRequest {
+            channel,
+            text,
+            recipient_player_id,
+            ..Default::default()
+        })?;
+        talkers[from].wait_for(|it| {
+            it.take::<ChatMessage>().into_iter().find(|it| it.sender_player_id == ids[from])
+        })?;
+        std::thread::sleep(
+            (Duration::from_secs(SECONDS - 1) * turn / count).saturating_sub(began.elapsed()),
+        );
+    }
+    Ok(())
+}
+
 pub fn run() -> Result<()> {
     let cluster = Cluster::start()?;
     let time = Duration::from_secs(SECONDS * 3);
     let bots = (0..3).map(|node| bots(&url(node), PLAYERS_A_NODE, time, &["--workload", "fight"]));
     let _bots = bots.collect::<Result<Vec<_>>>()?;
     std::thread::sleep(Duration::from_secs(12));
-    let (before, [messages, bytes], after) =
-        (cluster.database()?, listen_to_the_bus()?, cluster.database()?);
+    let (before, bus) = (cluster.database()?, std::thread::spawn(listen_to_the_bus));
+    whisper()?;
+    let ([messages, bytes], after) =
+        (bus.join().ok().context("it panicked")??, cluster.database()?);
     let each = |total: f64| total / (SECONDS as f64 * 3.0 * PLAYERS_A_NODE as f64);
     let [commits, rows, log, cpu] = [0, 1, 2, 3].map(|at| each(after[at] - before[at]));
     let row = format!(

@@ -115,7 +115,7 @@ pub fn run() -> Result<()> {
         let (mut heroes, folder) =
             (Heroes::new(count, Some(PAUSE_TICKS + 6), quick)?, tempfile::tempdir_in(built("")?)?);
         heroes.rig.store_in(Arc::new(SledStore::open(folder.path())?));
-        heroes.play(5)?;
+        heroes.play(12)?;
         let began = Instant::now();
         heroes.play(20)?;
         let rate = heroes.victories.len() as f64 / began.elapsed().as_secs_f64();

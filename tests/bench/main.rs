@@ -4,6 +4,7 @@
 
 mod cluster;
 mod compare;
+mod echo;
 mod fight;
 mod grid;
 mod heroes;
@@ -12,14 +13,22 @@ mod mods;
 mod operating;
 mod plot;
 mod rig;
+mod soak;
 mod tools;
 
 use clap::{Parser, ValueEnum};
+
+// As in the reference server.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 struct Arguments {
     /// Which to run. The default is all
     names: Vec<Benchmark>,
+    /// Run no benchmark, but the echo server of `tests/autobahn`
+    #[arg(long, exclusive = true)]
+    echo: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -48,11 +57,16 @@ enum Benchmark {
     Replay,
     /// Three nodes on PostgreSQL and NATS
     Cluster,
+    /// Half an hour of players coming and going
+    Soak,
 }
 
 fn main() -> anyhow::Result<()> {
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let names = Arguments::parse().names;
+    let Arguments { names, echo } = Arguments::parse();
+    if echo {
+        return echo::run();
+    }
     for name in if names.is_empty() { Benchmark::value_variants() } else { &names } {
         match name {
             Benchmark::Grid => grid::run()?,
@@ -67,6 +81,7 @@ fn main() -> anyhow::Result<()> {
             Benchmark::Overhead => operating::overhead()?,
             Benchmark::Replay => operating::replay()?,
             Benchmark::Cluster => cluster::run()?,
+            Benchmark::Soak => soak::run()?,
         }
     }
     Ok(())

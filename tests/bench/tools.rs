@@ -178,16 +178,28 @@ impl Reference {
         Ok(Self { process, url, tcp_url, rpc_url, admin, folder })
     }
 
-    pub fn stats(&self) -> Result<Stats> {
+    /// Calls the admin API with a method and a path.
+    pub fn api(&self, request: &str) -> Result<String> {
         let (mut stream, mut response) =
             (std::net::TcpStream::connect(&self.admin)?, String::new());
-        stream.write_all(b"GET /api/stats HTTP/1.0\r\nAuthorization: Bearer bench\r\n\r\n")?;
+        stream.write_all(
+            format!("{request} HTTP/1.0\r\nAuthorization: Bearer bench\r\n\r\n").as_bytes(),
+        )?;
         stream.read_to_string(&mut response)?;
-        Ok(serde_json::from_str(response.split_once("\r\n\r\n").context("no body")?.1)?)
+        ensure!(response.contains(" 200 OK"), "{request}: {response}");
+        Ok(response.split_once("\r\n\r\n").context("no body")?.1.into())
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(serde_json::from_str(&self.api("GET /api/stats")?)?)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.0.id()
     }
 
     pub fn rss_mib(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()))?;
         let kib =
             status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
         Ok(kib.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
@@ -214,11 +226,10 @@ impl Reference {
         work: impl FnOnce() -> Result<()>,
     ) -> Result<Measured> {
         std::thread::sleep(WARMUP);
-        let (before, cpu_before, began) =
-            (self.stats()?, cpu_micros(self.process.0.id())?, Instant::now());
+        let (before, cpu_before, began) = (self.stats()?, cpu_micros(self.id())?, Instant::now());
         work()?;
         let (cpu, after, seconds, rss_mib) = (
-            cpu_micros(self.process.0.id())? - cpu_before,
+            cpu_micros(self.id())? - cpu_before,
             self.stats()?,
             began.elapsed().as_secs_f64(),
             self.rss_mib()?,

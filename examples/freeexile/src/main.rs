@@ -22,6 +22,10 @@ use {
 
 use flags::{Command, Flags};
 
+// Records and events are many small allocations, on which glibc's spends over a third of a tick.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 // The shards have threads of their own, so this runtime only sees handshakes, logins and the store.
 #[tokio::main]
 async fn main() {
@@ -63,7 +67,7 @@ async fn serve(builder: Builder) -> anyhow::Result<()> {
     let server = builder.start().await?;
     let (addresses, site) =
         (server.addresses(), server.addresses().url().replacen("ws", "http", 1));
-    addresses.admin.inspect(|admin| tracing::info!("the console is on http://{admin}"));
+    addresses.admin_url().inspect(|url| tracing::info!("the console is on {url}"));
     addresses.tcp_url().inspect(|url| tracing::info!("the native gateway is on {url}"));
     addresses.rpc_url().inspect(|url| tracing::info!("RPC is on {url}"));
     tracing::info!("play at {site} or {site}/idle");

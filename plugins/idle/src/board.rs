@@ -3,7 +3,7 @@
 use freeexile_proto::idle::{GetLeaderboard, Leaderboard, Ranked, Unrank};
 use freeexile_sdk::prelude::*;
 
-use crate::private::idle::{Board, Reached, ReadBoard};
+use crate::private::idle::{Board, Cutoff, Reached, ReadBoard};
 use crate::{Idle, describe};
 
 const PLACES: usize = 100;
@@ -20,7 +20,7 @@ const READINGS: u32 = 10;
 
 pub(crate) fn build(reg: &mut Registry<Idle>) {
     reg.zone(Idle::NAME, Zone { plugins: Some(Vec::new()), ..Zone::without_space() });
-    reg.durable::<Board>().component::<Reader>().receive(rank);
+    reg.durable::<Board>().record::<Cutoff>().component::<Reader>().receive(rank);
     reg.command(|_, cx, unrank: Unrank| {
         cx.post(
             Address::shared(Idle::NAME),
@@ -58,17 +58,23 @@ pub(crate) fn report(cx: &mut Cx, who: Player, level: u32) {
 }
 
 fn rank(_: &Idle, cx: &mut Cx, zone: Entity, reached: Reached) -> Result<(), Reject> {
+    if (1..=cx.get::<Cutoff>(zone).unwrap_or_default().level).contains(&reached.level) {
+        return Ok(());
+    }
     let Board { mut entries } = cx.get(zone).unwrap_or_default();
     let place = entries.partition_point(|other| other.level >= reached.level);
-    if reached.level == 0 {
-        entries.retain(|other| other.player != reached.player);
-        cx.put(zone, Board { entries });
+    let (player, stays) = (reached.player, reached.level > 0);
     // Mail from two nodes may cross, so a level can come after a higher one.
-    } else if place < PLACES && entries[..place].iter().all(|other| other.player != reached.player)
-    {
-        entries.retain(|other| other.player != reached.player);
-        entries.insert(place, reached);
+    let changes = !stays || place < PLACES && entries[..place].iter().all(|it| it.player != player);
+    if changes {
+        entries.retain(|other| other.player != player);
+        if stays {
+            entries.insert(place, reached);
+        }
         entries.truncate(PLACES);
+    }
+    cx.put(zone, Cutoff { level: entries.get(PLACES - 1).map_or(0, |last| last.level) });
+    if changes {
         cx.put(zone, Board { entries });
     }
     Ok(())

@@ -127,21 +127,27 @@ fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> StoreEr
     StoreError::Failed(error.into())
 }
 
-/// The epochs that a group leaves its owners with, or which commit is too old for them.
+/// The epochs that a group raises, or which commit is too old for its owner's.
 fn raised_epochs(
     group: &[Vec<Write>],
     stored: impl Fn(&str) -> Result<u64, StoreError>,
 ) -> Result<std::collections::BTreeMap<&str, u64>, StoreError> {
-    let mut epochs = std::collections::BTreeMap::new();
+    let mut raised = std::collections::BTreeMap::new();
     for (place, commit) in group.iter().enumerate() {
         for (owner, epoch) in
             commit.iter().filter_map(|write| Some((write.owner.as_str(), write.epoch?)))
         {
-            if epoch < epochs.get(owner).map_or_else(|| stored(owner), |epoch| Ok(*epoch))? {
+            let needed = raised.get(owner).map_or_else(|| stored(owner), |epoch| Ok(*epoch))?;
+            if epoch < needed {
                 return Err(StoreError::Fenced(place));
+            } else if epoch > needed {
+                raised.insert(owner, epoch);
             }
-            epochs.insert(owner, epoch);
         }
     }
-    Ok(epochs)
+    Ok(raised)
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

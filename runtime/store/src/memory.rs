@@ -1,7 +1,7 @@
 //! A store that lasts as long as the process, for tests and for servers that keep nothing.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use tokio::sync::mpsc::Sender;
@@ -23,7 +23,7 @@ struct Data {
 
 impl MemoryStore {
     fn data(&self) -> MutexGuard<'_, Data> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }
 

@@ -11,17 +11,20 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use async_trait::async_trait;
 use sled::{Batch, IVec};
 use tokio::sync::mpsc::Sender;
 
 use crate::backup::Entry;
-use crate::{Claim, FORMAT_VERSION, Store, StoreError, Write, failed, next_claim, raised_epochs};
+use crate::{
+    Claim, FORMAT_VERSION, Store, StoreError, Write, failed, lock, next_claim, raised_epochs,
+};
 
-/// sled's own default is 1 GiB. What is in play is in the simulation, so little is read twice.
-const CACHE_BYTES: u64 = 8 << 20;
+/// sled's own default is 1 GiB. It reads a page in order to write it, so this must hold the rows
+/// of all who are playing.
+const CACHE_BYTES: u64 = 64 << 20;
 
 /// How many keys an export reads while commits wait.
 const EXPORT_KEYS: usize = 512;
@@ -328,10 +331,6 @@ fn text(bytes: &[u8]) -> Result<String, StoreError> {
 
 fn number(bytes: &[u8]) -> Result<u64, StoreError> {
     bytes.try_into().map(u64::from_be_bytes).map_err(failed)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The store holds the key that signs session tokens, so it is for its owner's eyes.

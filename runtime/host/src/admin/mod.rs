@@ -62,8 +62,7 @@ impl Admin {
 
     pub async fn run(self, listener: TcpListener) {
         let (this, mut connections) = (Arc::new(self), JoinSet::new());
-        let public =
-            listener.local_addr().is_ok_and(|address| !address.ip().to_canonical().is_loopback());
+        let public = listener.local_addr().is_ok_and(is_public);
         loop {
             let ((stream, peer), this) = (http::accept(&listener).await, this.clone());
             while connections.try_join_next().is_some() {}
@@ -166,4 +165,8 @@ fn stored_token(path: &Path) -> io::Result<String> {
         crate::private_file().write(true).create(true).truncate(true).open(path)?,
     );
     writeln!(file, "{token}").and_then(|()| file.sync_all()).map(|()| token)
+}
+
+pub(crate) fn is_public(address: std::net::SocketAddr) -> bool {
+    !address.ip().to_canonical().is_loopback()
 }

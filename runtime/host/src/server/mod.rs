@@ -56,6 +56,12 @@ impl Addresses {
         self.tcp.map(|address| format!("{}://{address}", if self.tls { "tcps" } else { "tcp" }))
     }
 
+    /// Where the console is. On loopback it has no TLS.
+    pub fn admin_url(&self) -> Option<String> {
+        let secure = |address| self.tls && crate::admin::is_public(address);
+        self.admin.map(|it| format!("{}://{it}", if secure(it) { "https" } else { "http" }))
+    }
+
     /// What an RPC client connects to.
     pub fn rpc_url(&self) -> Option<String> {
         self.rpc.map(|address| format!("{}://{address}", if self.tls { "rpcs" } else { "rpc" }))

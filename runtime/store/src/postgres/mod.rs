@@ -5,7 +5,7 @@ mod leases;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -117,7 +117,7 @@ impl PostgresStore {
         sql: &str,
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, StoreError> {
-        let tokens = || self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+        let tokens = || crate::lock(&self.tokens);
         let (token, floor, hash) = tokens().take(what);
         let result = self
             .query(sql, &[&[&self.node as _, &token as _, &floor as _], parameters].concat())
