@@ -4,7 +4,7 @@
 use freeexile_proto::combat::FiveElementsType::{Hoa, Kim, Moc, Tho, Thuy};
 use freeexile_proto::combat::*;
 use freeexile_proto::components::animations::{DIE, HURT, IDLE, RUN};
-use freeexile_proto::components::{Afflicted, Dash, Energy};
+use freeexile_proto::components::{Dash, Energy};
 use freeexile_proto::published::{alive, is_dead};
 use freeexile_sdk::prelude::*;
 
@@ -116,10 +116,9 @@ impl Combat {
 
     fn die(&self, cx: &mut Cx, entity: Entity) {
         cx.put(entity, DIE);
-        cx.remove::<Afflicted>(entity);
         cx.remove::<Dash>(entity);
         cx.cancel::<Land>(entity);
-        self.update_speed(cx, entity);
+        self.set_statuses(cx, entity, Vec::new());
         if cx.player(entity).is_some() {
             cx.after(self.respawn, entity, Rise {});
         }

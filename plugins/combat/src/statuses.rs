@@ -1,4 +1,4 @@
-//! Statuses: a bit on the entity, a timer that ends it, and one that hurts meanwhile.
+//! Statuses: a name on the entity with a bit for viewers, a timer that ends it, and one that hurts meanwhile.
 
 use freeexile_proto::combat::{DamageKind, DealDamage};
 use freeexile_proto::components::{Afflicted, number};
@@ -6,13 +6,13 @@ use freeexile_sdk::prelude::*;
 
 use crate::Combat;
 use crate::content::Status;
-use crate::private::combat::{Land, Pulse, WearOff};
+use crate::private::combat::{Ailments, Land, Pulse, WearOff};
 
 const PULSE: Duration = Duration::from_secs(1);
 
 impl Combat {
     pub(crate) fn build_statuses(reg: &mut Registry<Self>) {
-        reg.timer(Self::pulse).timer(Self::wear_off);
+        reg.record::<Ailments>().timer(Self::pulse).timer(Self::wear_off);
     }
 
     pub(crate) fn statuses_on(
@@ -20,19 +20,13 @@ impl Combat {
         view: &View,
         entity: Entity,
     ) -> impl Iterator<Item = &Status> + use<'_> {
-        let Afflicted { statuses } = view.get(entity).unwrap_or_default();
-        self.statuses
-            .values()
-            .enumerate()
-            .filter(move |(bit, _)| statuses >> bit & 1 == 1)
-            .map(|(_, status)| status)
+        ailments(view, entity).into_iter().filter_map(|name| self.statuses.get(&name))
     }
 
     /// Puts a status on an entity. One that is there already lasts longer, and does not stack.
     pub(crate) fn afflict(&self, cx: &mut Cx, entity: Entity, name: &str, source: Entity) {
-        let Some((bit, status)) = self.status(name) else { return };
-        let (Afflicted { statuses }, tag) =
-            (cx.get(entity).unwrap_or_default(), number(name).into());
+        let Some(status) = self.statuses.get(name) else { return };
+        let (mut names, tag) = (ailments(cx, entity), number(name).into());
         // Just after the last pulse that is due within its time.
         cx.after_tagged(
             status.lasts.saturating_add(Duration::from_millis(2)),
@@ -40,11 +34,11 @@ impl Combat {
             tag,
             WearOff { status: name.into() },
         );
-        if statuses & bit != 0 {
+        if names.iter().any(|it| it == name) {
             return;
         }
-        cx.put(entity, Afflicted { statuses: statuses | bit });
-        self.update_speed(cx, entity);
+        names.push(name.into());
+        self.set_statuses(cx, entity, names);
         if status.damage > 0 {
             cx.after_tagged(
                 PULSE,
@@ -59,8 +53,8 @@ impl Combat {
     }
 
     fn pulse(&self, cx: &mut Cx, entity: Entity, pulse: Pulse) -> Result<(), Reject> {
-        let Afflicted { statuses } = cx.get(entity).unwrap_or_default();
-        if let Some((_, status)) = self.status(&pulse.status).filter(|(bit, _)| statuses & bit != 0)
+        if let Some(status) = self.statuses.get(&pulse.status)
+            && ailments(cx, entity).contains(&pulse.status)
         {
             cx.attempt(DealDamage {
                 source_entity_id: pulse.source_entity_id,
@@ -81,20 +75,28 @@ impl Combat {
         entity: Entity,
         WearOff { status }: WearOff,
     ) -> Result<(), Reject> {
-        let Afflicted { statuses } = cx.get(entity).unwrap_or_default();
-        match self.status(&status).map_or(0, |(bit, _)| statuses & !bit) {
-            0 => cx.remove::<Afflicted>(entity),
-            statuses => cx.put(entity, Afflicted { statuses }),
-        }
-        self.update_speed(cx, entity);
+        let mut names = ailments(cx, entity);
+        names.retain(|name| *name != status);
+        self.set_statuses(cx, entity, names);
         Ok(())
     }
 
-    fn status(&self, name: &str) -> Option<(u32, &Status)> {
-        self.statuses
-            .iter()
-            .enumerate()
-            .find(|(_, (known, _))| *known == name)
-            .map(|(bit, (_, status))| (1 << bit, status))
+    pub(crate) fn set_statuses(&self, cx: &mut Cx, entity: Entity, names: Vec<String>) {
+        let bits = self.statuses.keys().zip(0..).filter(|(name, _)| names.contains(name));
+        match bits.fold(0, |bits, (_, bit)| bits | 1 << bit) {
+            0 => {
+                cx.remove::<Afflicted>(entity);
+                cx.remove::<Ailments>(entity);
+            }
+            statuses => {
+                cx.put(entity, Afflicted { statuses });
+                cx.put(entity, Ailments { statuses: names });
+            }
+        }
+        self.update_speed(cx, entity);
     }
+}
+
+fn ailments(view: &View, entity: Entity) -> Vec<String> {
+    view.get::<Ailments>(entity).unwrap_or_default().statuses
 }

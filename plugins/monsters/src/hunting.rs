@@ -33,6 +33,8 @@ component! {
         repath: Duration,
         /// When it next tries to attack, or else gives up walking home.
         due: Duration,
+        /// Not 0 if it began a boss fight, which it must end whatever a content reload makes of it.
+        boss: u8,
     }
 }
 
@@ -110,9 +112,10 @@ impl Monsters {
     fn rouse(&self, cx: &mut Cx, entity: Entity, target: Entity) {
         let (Position(at), monster): (Position, Monster) =
             (cx.get(entity).unwrap_or_default(), cx.get(entity).unwrap_or_default());
-        cx.put(entity, Hunt { target, ..Hunt::default() });
+        let boss = self.breeds.numbered(monster.breed).is_some_and(|(_, breed)| breed.boss);
+        cx.put(entity, Hunt { target, boss: boss.into(), ..Hunt::default() });
         cx.put(entity, Trail { at: [at; 8] });
-        if self.breeds.numbered(monster.breed).is_some_and(|(_, breed)| breed.boss) {
+        if boss {
             cx.emit(BossFight { entity_id: entity.0, active: true });
         }
     }
@@ -137,9 +140,13 @@ impl Monsters {
         );
         let (monsters, lairs) = (cx.get_many::<Monster>(&entities), cx.get_many::<Lair>(&entities));
 
-        let (mut moves, mut looks, mut home) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut moves, mut looks, mut home, mut extinct) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (at, (&entity, hunt)) in entities.iter().zip(&mut hunts).enumerate() {
-            let Some((_, breed)) = self.breeds.numbered(monsters[at].breed) else { continue };
+            let Some((_, breed)) = self.breeds.numbered(monsters[at].breed) else {
+                extinct.push(entity);
+                continue;
+            };
             let me = Hunter {
                 entity,
                 at: places[at].0,
@@ -161,8 +168,9 @@ impl Monsters {
         cx.put_many(&entities, &hunts);
         cx.put_each(moves);
         cx.put_each(looks);
+        extinct.into_iter().for_each(|entity| _ = sleep(cx, entity));
         for (Hunter { entity, breed, lair, .. }, number) in home {
-            sleep(cx, entity, breed);
+            sleep(cx, entity);
             cx.put(entity, Position(lair.home));
             cx.put(entity, IDLE);
             // With no health at all, it is made afresh.
@@ -248,12 +256,12 @@ impl Hunter<'_> {
 }
 
 /// Ends a monster's hunt, and a boss's fight with all that it called. Gives whom it was hunting.
-pub(crate) fn sleep(cx: &mut Cx, entity: Entity, breed: &Breed) -> Entity {
+pub(crate) fn sleep(cx: &mut Cx, entity: Entity) -> Entity {
     let hunt: Hunt = cx.get(entity).unwrap_or_default();
     cx.remove::<Hunt>(entity);
     cx.remove::<Trail>(entity);
     cx.put(entity, Velocity(Vec2::ZERO));
-    if !breed.phases.is_empty() {
+    if cx.get::<Monster>(entity).is_some_and(|monster| monster.phase > 0) {
         let (monsters, lairs) = cx.all::<Lair>();
         monsters
             .into_iter()
@@ -261,7 +269,7 @@ pub(crate) fn sleep(cx: &mut Cx, entity: Entity, breed: &Breed) -> Entity {
             .filter(|(_, lair)| lair.master == entity)
             .for_each(|(called, _)| cx.despawn(called));
     }
-    if breed.boss {
+    if hunt.boss != 0 {
         cx.emit(BossFight { entity_id: entity.0, active: false });
     }
     hunt.target

@@ -153,17 +153,19 @@ impl Monsters {
         let Some((lair, monster)) = cx.get::<Lair>(entity).zip(cx.get::<Monster>(entity)) else {
             return Ok(());
         };
-        let ((id, breed), at) =
-            (self.breeds.numbered(monster.breed).ok_or("no_such_monster")?, position(cx, entity)?);
+        // One whose breed has gone from the content is worth nothing, and is not replaced.
+        let (breed, at) = (self.breeds.numbered(monster.breed), position(cx, entity)?);
         // A kill by the surroundings goes to whomever it was fighting.
-        let target = crate::hunting::sleep(cx, entity, breed);
+        let target = crate::hunting::sleep(cx, entity);
         let killer = [Entity(killed.killer_entity_id), target]
             .into_iter()
             .find(|it| cx.player(*it).is_some());
         cx.remove::<Lair>(entity);
         cx.after(CORPSE, entity, Rot {});
 
-        if let Some(killer) = killer.filter(|_| lair.master == Entity::ZONE) {
+        if let Some((killer, (id, breed))) =
+            killer.zip(breed).filter(|_| lair.master == Entity::ZONE)
+        {
             let (monster_id, loot_table) = (id.clone(), breed.loot.clone().unwrap_or_default());
             cx.attempt(Reward {
                 monster_id,
@@ -174,7 +176,7 @@ impl Monsters {
                 y: at.y,
             });
         }
-        if lair.respawn_ms > 0 {
+        if let Some((id, _)) = breed.filter(|_| lair.respawn_ms > 0) {
             let Lair { home: Vec2 { x, y }, pack, respawn_ms, .. } = lair;
             let replace = Replace { monster_id: id.clone(), x, y, pack, respawn_ms };
             cx.after_tagged(
