@@ -328,18 +328,23 @@ fn records_outlast_their_plugin_and_are_migrated_when_it_is_back() {
 
 #[test]
 fn a_save_from_an_older_epoch_is_refused_and_its_players_load_again() {
-    let store = MemoryStore::default();
-    let mut game = builder("").store(store.clone()).harness().unwrap();
-    let ann = game.join("ann");
-    game.act(ann, [Gold(5)]).unwrap();
-    game.hold_store(true);
-    game.send(ann, run([Gold(100)]));
-    game.tick();
-    // While the save is stalled, another holder claims the player.
-    runtime().block_on(store.claim("player/1")).unwrap();
-    game.hold_store(false);
-    game.run(seconds(0.2));
-    assert_eq!((game[ann].take::<kit::Did>().len(), game[ann].closed()), (0, Some(Close::Storage)));
-    let ann = game.join("ann");
-    assert_eq!(game.gold(ann), 5);
+    for ops in [vec![Gold(100)], vec![Gold(100), trip("cave", "")]] {
+        let store = MemoryStore::default();
+        let mut game = builder("").store(store.clone()).harness().unwrap();
+        let ann = game.join("ann");
+        game.act(ann, [Gold(5)]).unwrap();
+        game.hold_store(true);
+        game.send(ann, run(ops));
+        game.run(seconds(0.2));
+        // While the save is stalled, another holder claims the player.
+        runtime().block_on(store.claim("player/1")).unwrap();
+        game.hold_store(false);
+        game.run(seconds(0.2));
+        assert_eq!(
+            (game[ann].take::<kit::Did>().len(), game[ann].closed()),
+            (0, Some(Close::Storage))
+        );
+        let ann = game.join("ann");
+        assert_eq!(game.gold(ann), 5);
+    }
 }

@@ -75,13 +75,13 @@ fn what_is_offered_and_then_sold_cannot_be_traded_too() {
 
 #[test]
 fn a_drop_or_a_crash_at_each_step_of_a_trade_leaves_it_whole_or_undone() {
-    for (steps, failure) in (0..=5).flat_map(|steps| (0..4).map(move |failure| (steps, failure))) {
+    for (steps, failure) in (0..=5).flat_map(|steps| (0..6).map(move |failure| (steps, failure))) {
         let (mut game, ann, bob) = traders("");
         game.open_trade(ann, bob);
         let draughts = stack(&game.latest(ann), DRAUGHT);
         for step in 0..steps {
-            // The last failure is a crash with the last step handled, and not yet stored.
-            game.hold_store(failure == 3 && step + 1 == steps);
+            // The last three failures come with the last step handled, and not yet stored.
+            game.hold_store(failure >= 3 && step + 1 == steps);
             let revision = game.latest::<TradeNotice>(ann).revision;
             match step {
                 0 => game.send(ann, offer(&[(draughts, 3)], 0)),
@@ -95,14 +95,16 @@ fn a_drop_or_a_crash_at_each_step_of_a_trade_leaves_it_whole_or_undone() {
         let confirmed = [ann, bob]
             .iter()
             .any(|who| game.latest::<TradeNotice>(*who).stage() == TradeStage::Done);
-        assert_eq!(confirmed, steps == 5 || steps == 4 && failure != 3);
-        match failure {
-            0 | 1 => game.disconnect([ann, bob][failure]),
-            _ => game.crash(),
+        assert_eq!(confirmed, steps == 5 || steps == 4 && failure < 3);
+        match failure % 3 {
+            2 => game.crash(),
+            who => game.disconnect([ann, bob][who]),
         }
+        game.tick();
         game.hold_store(false);
         game.run(seconds(0.2));
-        let expected = if confirmed { [(0, 35), (6, 5)] } else { [(3, 20); 2] };
+        let expected =
+            if confirmed || steps == 4 && failure != 5 { [(0, 35), (6, 5)] } else { [(3, 20); 2] };
         assert_eq!(
             holdings(&mut game, ["ann", "bob"]),
             expected,
@@ -119,6 +121,14 @@ fn a_purchase_sent_again_after_a_reconnect_or_a_crash_is_made_once() {
     at_the_shop(&mut game, ann);
     assert_eq!(game.ask(ann, buy(0)), refused("bad_quantity"));
     assert_eq!(game.ask(ann, buy(u32::MAX)), refused("not_enough_gold"));
+    // The first drop comes before the purchase is stored.
+    game.hold_store(true);
+    game.send(ann, buy(1));
+    game.run(seconds(0.1));
+    game.disconnect(ann);
+    game.tick();
+    game.hold_store(false);
+    ann = game.join("ann");
     for crash in [false, true, false] {
         at_the_shop(&mut game, ann);
         game.ask(ann, buy(1)).unwrap();

@@ -198,9 +198,43 @@ fn each_live_client_with_the_shared_simulator_token_is_a_player_of_its_own() {
     assert_eq!(game.player(back), game.player(first));
 }
 
+/// Tells everyone 1 when a player's connection goes, and 2 when the player does.
+struct Herald;
+
+impl Plugin for Herald {
+    const NAME: &'static str = "herald";
+
+    fn build(&self, reg: &mut Registry<Self>) {
+        fn tell(cx: &mut Cx, number: i64) -> Result<(), Reject> {
+            cx.send_to_everyone(kit::Said { number, ..Default::default() });
+            Ok(())
+        }
+        reg.sends::<kit::Said>();
+        reg.observe(|_, cx, _: Disconnected| tell(cx, 1));
+        reg.observe(|_, cx, _: Leaving| tell(cx, 2));
+    }
+}
+
+#[test]
+fn a_client_that_is_closed_for_what_the_disk_holds_up_leaves_after_the_usual_grace() {
+    let mut game = builder("world.grace = '1s'\nworld.checkpoint = '1h'")
+        .plugin_value(Herald)
+        .harness()
+        .unwrap();
+    let (ann, bob) = (game.join("ann"), game.join("bob"));
+    game.hold_store(true);
+    while game[ann].closed().is_none() {
+        game.send(ann, run([Gold(1), SayBytes(200_000)]));
+        game.tick();
+    }
+    game.hold_store(false);
+    game.run(seconds(1.5));
+    assert_eq!((game[ann].closed(), game.heard(bob)), (Some(Close::Storage), vec![1, 2]));
+}
+
 #[test]
 fn a_newer_login_takes_over_the_live_entity_and_the_old_close_changes_nothing() {
-    let mut game = game("world.grace = '1s'");
+    let mut game = builder("world.grace = '1s'").plugin_value(Herald).harness().unwrap();
     let (old, bob) = (game.join("ann"), game.join("bob"));
     game.act(old, [Hurt(at(3.0, 9.0)), Note(2), after(2000, [Say(1)])]).unwrap();
     game.set_reading(old, false);
@@ -210,6 +244,7 @@ fn a_newer_login_takes_over_the_live_entity_and_the_old_close_changes_nothing() 
         game.tick();
         assert_eq!(game[bob].view().entities().len(), 2, "nobody leaves or doubles");
     }
+    assert_eq!(game.heard(bob), [0; 0]);
     assert!(game[old].closed() == Some(Close::Replaced) && Close::Replaced.is_final());
     assert_eq!(
         (game[new].entity(), game[new].view().entities()[0].health),

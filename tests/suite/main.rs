@@ -14,6 +14,7 @@ mod embedding;
 mod fighting;
 mod floods;
 mod idle;
+mod idle_offline;
 mod items;
 mod layout;
 mod limits;

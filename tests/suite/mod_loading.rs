@@ -124,3 +124,22 @@ fn compiled_mods_are_cached_in_the_data_folder() {
     let compilers = std::fs::read_dir(folder.0.path().join("data/mod-cache/modules")).unwrap();
     assert!(compilers.flatten().any(|it| std::fs::read_dir(it.path()).unwrap().count() > 0));
 }
+
+#[test]
+fn check_knows_a_mod_s_table_and_names_a_mod_that_would_not_load() {
+    let folder = Modded::kit("plugins.kit.cents = true");
+    folder.builder().check().unwrap();
+    folder.put("torn.wasm", &kit_wasm()[..5000]);
+    assert_mentions(folder.builder().check().unwrap_err(), &["torn.wasm"]);
+}
+
+#[test]
+fn a_reload_reads_a_mod_s_content_again_also_with_no_config_file() {
+    let (folder, content) = (Modded::kit(""), tempfile::tempdir().unwrap());
+    let (mods, path) = (folder.config().mods.folder.unwrap(), content.path());
+    let defaults = format!("server.content = {path:?}\nmods.folder = {mods:?}\n{TRUSTED}");
+    let config = Sources::default().defaults(&defaults).load().unwrap();
+    let mut game = Server::builder(config).plugin::<Arena>().harness().unwrap();
+    std::fs::write(path.join("kit.toml"), "cents = 'many'").unwrap();
+    assert_mentions(failure(&game.reload_mods()), &["kit.toml", "cents"]);
+}

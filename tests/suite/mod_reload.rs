@@ -12,12 +12,13 @@ fn a_hundred_reloads_keep_state_and_double_nothing_and_a_broken_build_changes_no
     let mut game = folder.start();
     let ann = game.join("ann");
     let pet = game.spawn(ann, 130.0, 130.0);
-    game.act(ann, [Note(5), Mark(of(pet, 2.0, 0.0)), after(60_000, [Say(-1)])]).unwrap();
+    game.act(ann, [Note(5), Mark(of(pet, 2.0, 0.0)), after(60_000, [Say(0)])]).unwrap();
     for round in 1..=100 {
         folder.configure(&format!("{TRUSTED}mod.kit.budget.timers = {}", 1000 + round));
         assert_loaded(&game.reload_mods());
+        let later = kit::Later { millis: 30_000, tag: round as u64, steps: steps([Say(-round)]) };
         assert_eq!(
-            game.act(ann, [Gold(1), Emit(script([Say(round)])), after(500, [Say(0)])]),
+            game.act(ann, [Gold(1), Emit(script([Say(round)])), Op::After(later)]),
             Ok(vec![round])
         );
         assert_eq!(game.heard(ann), [round]);
@@ -27,7 +28,7 @@ fn a_hundred_reloads_keep_state_and_double_nothing_and_a_broken_build_changes_no
     game.wait(61.0, &[ann]);
     assert_eq!(
         (game.heard(ann), game.act(ann, [Gold(0), ReadNote(true)])),
-        (vec![0], Ok(vec![100, 5]))
+        ((1..=100).map(|round| -round).chain([0]).collect(), Ok(vec![100, 5]))
     );
     assert_eq!(
         (game[ann].view().get(pet).unwrap().get(), game.stats().reloads),

@@ -15,8 +15,8 @@ enum Event {
     Push(usize, Vec2),
     Hurt(usize, u32),
     Mark(usize, u8),
-    /// The viewers stop reading for this many ticks, with enough sent to fill their links.
-    Stall(u32),
+    /// The viewers stop reading while these happen, with enough sent to fill their links.
+    Stall(Vec<Event>),
     Wait(u32),
 }
 
@@ -30,6 +30,14 @@ struct Thing {
 }
 
 fn event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        16 => change(),
+        1 => prop::collection::vec(change(), 1..6).prop_map(Event::Stall),
+        3 => (1..40_u32).prop_map(Event::Wait),
+    ]
+}
+
+fn change() -> impl Strategy<Value = Event> {
     let (which, point) = (|| 0..64_usize, || (0.0..SIDE, 0.0..SIDE).prop_map(Vec2::from));
     let speed = || prop_oneof![-6.0_f32..6.0, -0.3_f32..0.3, -90.0_f32..90.0, Just(0.0)];
     prop_oneof![
@@ -39,8 +47,6 @@ fn event() -> impl Strategy<Value = Event> {
         6 => (which(), speed(), speed()).prop_map(|(which, x, y)| Event::Push(which, Vec2::new(x, y))),
         1 => (which(), 0..100_000_u32).prop_map(|(which, health)| Event::Hurt(which, health)),
         2 => (which(), 0..3_u8).prop_map(|(which, mark)| Event::Mark(which, mark)),
-        1 => (1..6_u32).prop_map(Event::Stall),
-        3 => (1..40_u32).prop_map(Event::Wait),
     ]
 }
 
@@ -60,7 +66,7 @@ impl Model {
         }
     }
 
-    fn apply(&mut self, event: Event) {
+    fn apply(&mut self, event: Event, reading: bool) {
         let (count, [compact, full, director]) = (self.things.len(), self.mocks);
         let mut change = |which: usize, change: &dyn Fn(&mut Thing) -> Op| {
             change(&mut self.things[which % count])
@@ -82,12 +88,13 @@ impl Model {
                 change(which, &|it| (it.mark = mark, Mark(of(it.entity, mark.into(), 0.0))).1)
             }
             Event::Wait(ticks) => return (0..ticks).for_each(|_| (self.tick(), self.check()).1),
-            Event::Stall(ticks) => {
+            Event::Stall(events) => {
                 for who in [compact, full] {
                     self.game.set_reading(who, false);
                     self.game.send(who, run([SayBytes(140_000)]));
                 }
-                (0..ticks + 1).for_each(|_| self.tick());
+                self.tick();
+                events.into_iter().for_each(|event| self.apply(event, false));
                 [compact, full].into_iter().for_each(|who| self.game.set_reading(who, true));
                 return (0..2).for_each(|_| self.tick());
             }
@@ -99,7 +106,9 @@ impl Model {
         {
             self.things.push(Thing { entity: Entity(*id as u32), at, ..Default::default() });
         }
-        self.check();
+        if reading {
+            self.check();
+        }
     }
 
     fn check(&self) {
@@ -135,7 +144,7 @@ proptest! {
         let mocks = [("a", Stream::Compact), ("b", Stream::Full), ("c", Stream::None)].map(|(name, stream)| game.join_with(name, stream));
         let things = mocks.map(|it| Thing { entity: game[it].entity(), at: Vec2::splat(128.0), health: 100, ..Default::default() });
         let mut model = Model { game, mocks, things: things.into() };
-        events.into_iter().for_each(|event| model.apply(event));
+        events.into_iter().for_each(|event| model.apply(event, true));
     }
 
     #[test]
@@ -266,4 +275,23 @@ fn steady_motion_costs_no_bytes_and_a_view_at_rest_costs_a_frame_a_second() {
         })
         .unwrap();
     assert_eq!(sizes, [1; 90]);
+}
+
+#[test]
+fn a_real_fight_out_of_sight_sends_a_bystander_nothing() {
+    use crate::support::campaign::*;
+
+    let mut game = staged("");
+    let (ann, bob) = (game.join("ann"), game.join("bob"));
+    game.place(ann, DUNES, 2.0, 2.0);
+    game.place(bob, DUNES, 78.0, 58.0);
+    game[ann].inbox.clear();
+    let bandit = game.nearest(bob, |it| it.get::<Monster>().is_some()).unwrap();
+    game.tell(bob, cast(BOW, bandit.position)).unwrap();
+    game.wait(3.0, &[ann, bob]);
+    let heard = |game: &mut Harness, who: Mock| {
+        [game[who].take::<CombatDamageEvent>().len(), game[who].take::<SkillCastEvent>().len()]
+    };
+    assert!(!heard(&mut game, bob).contains(&0) && !game.sees(ann, bandit.entity));
+    assert_eq!(heard(&mut game, ann), [0, 0]);
 }

@@ -74,9 +74,9 @@ impl Builder {
         self
     }
 
-    /// Checks config, content and compiled-in plugins as [`Self::start`] would, and starts nothing.
+    /// Checks config, content, plugins and mods as [`Self::start`] would, and starts nothing.
     pub fn check(&self) -> Result<(), StartError> {
-        self.0.link(&self.0.compiled_in()?).map(drop)
+        self.0.check()
     }
 
     /// Runs a recording again with this builder's plugins, and checks every tick. This blocks.
@@ -92,9 +92,9 @@ impl Builder {
         if !freeexile_host::Keeper::has_run(&*store).await.map_err(StartError::from)? {
             return Err(BackupError::Unused);
         }
+        let file = freeexile_host::private_file().write(true).create_new(true).open(path);
+        let mut file = file.map_err(|error| BackupError::File(path.into(), error.into()))?;
         let save = async move {
-            let mut file =
-                freeexile_host::private_file().write(true).create_new(true).open(path)?;
             while let Some(piece) = pieces.recv().await {
                 file.write_all(&piece)?;
             }
@@ -104,6 +104,7 @@ impl Builder {
         saved
             .map_err(Into::into)
             .and(exported.map_err(Into::into))
+            .inspect_err(|_| _ = std::fs::remove_file(path))
             .map_err(|error| BackupError::File(path.into(), error))
     }
 

@@ -55,3 +55,8 @@ pub fn private_file() -> std::fs::OpenOptions {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options
 }
+
+/// Whether a text is only letters, digits, `-` and `_`, and so is safe in a path or a label.
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+}

@@ -27,7 +27,7 @@ impl Loadout {
     ) -> Result<(Self, Vec<freeexile_sim::Note>), StartError> {
         #[cfg(feature = "wasm")]
         let (mods, program, notes) =
-            Mods::start(setup, &compiled_in).map(|(mods, program, changes)| {
+            Mods::start(setup, &compiled_in, Mods::sandbox).map(|(mods, program, changes)| {
                 (mods, program, changes.iter().map(ModChange::note).collect())
             })?;
         #[cfg(not(feature = "wasm"))]

@@ -63,7 +63,11 @@ pub enum ModChange {
 impl Mods {
     /// Loads the folder that config names, if it names one, and links all the plugins. A mod that
     /// fails is logged and left out, unless it is required. This blocks.
-    pub(crate) fn start(setup: &Setup, compiled_in: &[Loaded]) -> Result<Started, StartError> {
+    pub(crate) fn start(
+        setup: &Setup,
+        compiled_in: &[Loaded],
+        sandbox: fn(&Config) -> Result<Sandbox, StartError>,
+    ) -> Result<Started, StartError> {
         let config = setup.config.clone();
         let Some(folder) = config.mods.folder.clone() else {
             return match config.allowed.iter().find(|(_, allowed)| allowed.required) {
@@ -73,7 +77,7 @@ impl Mods {
                 None => Ok((None, setup.link(compiled_in)?, Vec::new())),
             };
         };
-        let sandbox = Self::sandbox(&config)?;
+        let sandbox = sandbox(&config)?;
         let (wanted, mut changes) = scan(&config, &folder, &sandbox, &Set::new());
         let link = |set: &Set| setup.link_only(&plugins_of(compiled_in, set));
         let (running, program) = settle(&Set::new(), wanted, &mut changes, |set| {
@@ -98,6 +102,18 @@ impl Mods {
             plugins::check_tables(&config, &plugins_of(compiled_in, &running))?;
         }
         Ok((Some(Self { config, folder, sandbox, running }), program, changes))
+    }
+
+    /// Loads the folder as [`Self::start`] would, but writes nothing, and lets no mod fail.
+    pub(crate) fn check(setup: &Setup, compiled_in: &[Loaded]) -> Result<(), StartError> {
+        let uncached =
+            |_: &_| Sandbox::new(None).map_err(|error| StartError::Mod(error.to_string()));
+        let (.., changes) = Self::start(setup, compiled_in, uncached)?;
+        let failed = changes.iter().filter(|it| matches!(it, ModChange::Failed(..)));
+        match failed.map(ModChange::to_string).collect::<Vec<_>>().join("\n") {
+            failures if failures.is_empty() => Ok(()),
+            failures => Err(StartError::Mod(failures)),
+        }
     }
 
     /// A sandbox whose cache is in config's data folder.
@@ -131,7 +147,7 @@ impl Mods {
         mut rehearse: impl FnMut(&Arc<Program>) -> Result<(), String>,
     ) -> (Option<Arc<Program>>, Vec<ModChange>) {
         if let Some(sources) = self.config.origin.as_ref().map(|origin| &origin.sources)
-            && let Some(path) = sources.path()
+            && let Some(path) = sources.path().or(self.config.server.content.as_deref())
         {
             match sources.clone().load() {
                 Ok(config) => self.config = config,

@@ -99,6 +99,16 @@ impl Setup {
         self.link_only(plugins)
     }
 
+    /// Finds what would stop a server or any of its mods from starting. This blocks.
+    pub fn check(&self) -> Result<(), StartError> {
+        let compiled_in = self.compiled_in()?;
+        #[cfg(feature = "wasm")]
+        if self.config.mods.folder.as_ref().is_some_and(|folder| folder.exists()) {
+            return crate::Mods::check(self, &compiled_in);
+        }
+        self.link(&compiled_in).map(drop)
+    }
+
     pub(crate) fn link_only(&self, plugins: &[Loaded]) -> Result<Arc<Program>, StartError> {
         let config = &self.config;
         config.explain(Program::link(config.world.clone(), config.zones.clone(), plugins))

@@ -163,10 +163,7 @@ impl Stats {
 
 /// The count under a label, or under `other` if the label is odd or there are too many.
 fn labelled<'a, T: Default>(counts: &'a mut BTreeMap<String, T>, label: &str) -> &'a mut T {
-    let is_plain = || {
-        label.len() <= 64
-            && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
-    };
+    let is_plain = || label.len() <= 64 && crate::is_plain(label);
     let label = if counts.contains_key(label) || counts.len() < MAX_LABELS && is_plain() {
         label
     } else {

@@ -13,6 +13,7 @@ pub const BOT_TOKEN: &str = "42:TEST";
 /// Every enemy dies of one blow, which comes at once.
 pub const EASY: &str =
     "plugins.idle.hero.attack.base = 1e9\nplugins.idle.hero.speed = { base = 10, most = 10 }\n";
+pub const NOTHING: Value = Value::Null;
 /// No fight can be won.
 pub const HOPELESS: &str = "plugins.idle.hero.attack = { base = 0, each = 0 }\n";
 
@@ -119,4 +120,8 @@ pub fn init_data(user: u64) -> String {
             ("user", &format!(r#"{{"id":{user},"first_name":"Ann + \/ é"}}"#)),
         ],
     )
+}
+
+pub fn progress(hero: &Value) -> [Value; 6] {
+    ["level", "xp", "gold", "weapon", "armor", "state"].map(|key| hero[key].clone())
 }

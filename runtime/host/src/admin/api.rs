@@ -76,10 +76,7 @@ impl Admin {
             ("GET", ["cluster"]) => {
                 let me = self.handles()?.leases.map(|leases| leases.node());
                 self.ask(move |hub| {
-                    let ours = hub.nodes.iter().filter(|it| Some(it.node) == me);
-                    let disagreements: Vec<_> = ours
-                        .flat_map(|ours| hub.nodes.iter().flat_map(|it| ours.disagreements(it)))
-                        .collect();
+                    let disagreements = crate::hub::disagreements(&hub.nodes, me);
                     json!({ "node": me, "nodes": hub.nodes, "disagreements": disagreements })
                 })
                 .await?

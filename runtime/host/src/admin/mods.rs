@@ -107,7 +107,6 @@ fn install(path: &Path, code: &[u8]) -> std::io::Result<()> {
 }
 
 fn plain(name: &str) -> Result<&str, Reject> {
-    let is_plain = (1..=128).contains(&name.len())
-        && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    let is_plain = (1..=128).contains(&name.len()) && crate::is_plain(name);
     if is_plain { Ok(name) } else { Err(malformed("a mod's name is letters, digits, - and _")) }
 }

@@ -103,10 +103,7 @@ impl Config {
     let wrong = urls[at].0.as_ref().map_or(everywhere, |url| !url.contains("://"));
     (self.cluster.is_some() && wrong, urls[at].1, "give the address at which clients reach this very node, such as \"wss://node-1.game.example\"")
  });
-        let is_word = |text: &str| {
-            !text.is_empty()
-                && text.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
-        };
+        let is_word = |text: &str| !text.is_empty() && crate::is_plain(text);
         let view = world.view_radius + world.view_margin;
         let short_secret = self.auth.jwt.secret.as_ref().is_some_and(|secret| secret.0.len() < 32);
         let is_origin = |it: &String| {

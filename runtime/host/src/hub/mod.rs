@@ -26,7 +26,7 @@ pub(crate) use entry::Asking;
 use entry::{Pending, Waiting};
 pub use nodes::Node;
 #[cfg(feature = "cluster")]
-pub(crate) use nodes::RELEASE;
+pub(crate) use nodes::{RELEASE, disagreements};
 
 use crate::{Client, Config, Logins, StatsHandle, StoreOp, ToStation, Verified};
 
@@ -109,6 +109,7 @@ pub struct Hub {
     logins: Arc<Logins>,
     waiting: BTreeMap<ConnectionId, Waiting>,
     calls: BTreeMap<u32, Pending>,
+    /// It starts near its end, so that wrapping is an everyday event.
     last_call: u32,
     /// Every node of the cluster.
     pub(crate) nodes: Vec<Node>,
@@ -139,7 +140,7 @@ impl Hub {
             logins: Arc::new(logins),
             waiting: BTreeMap::new(),
             calls: BTreeMap::new(),
-            last_call: 0,
+            last_call: u32::MAX - 1,
             nodes: Vec::new(),
             quarantined: BTreeSet::new(),
             flushed: None,

@@ -62,15 +62,16 @@ impl Node {
     }
 }
 
+/// How the other nodes differ from this one.
+pub(crate) fn disagreements(nodes: &[Node], me: Option<u64>) -> Vec<String> {
+    let ours = nodes.iter().filter(|it| Some(it.node) == me);
+    ours.flat_map(|ours| nodes.iter().flat_map(|it| ours.disagreements(it))).collect()
+}
+
 impl Hub {
     pub(super) fn meet(&mut self, me: NodeId, nodes: Vec<Node>) {
-        let disagreements = |nodes: &[Node]| {
-            let ours = nodes.iter().filter(|it| it.node == me.0);
-            ours.flat_map(|ours| nodes.iter().flat_map(|it| ours.disagreements(it)))
-                .collect::<Vec<_>>()
-        };
-        let known = disagreements(&self.nodes);
-        for new in disagreements(&nodes).into_iter().filter(|it| !known.contains(it)) {
+        let known = disagreements(&self.nodes, Some(me.0));
+        for new in disagreements(&nodes, Some(me.0)).into_iter().filter(|it| !known.contains(it)) {
             tracing::warn!("nodes disagree: {new}");
         }
         let peers =

@@ -36,7 +36,6 @@ impl Instance {
             world: World::new(id, name, terrain, seed),
             epoch: stored.epoch,
             sessions: Default::default(),
-            tend_at: Duration::ZERO,
             outside: Default::default(),
             baselines: Vec::new(),
             parked: Vec::new(),
@@ -88,7 +87,7 @@ impl Instance {
         match (state, &mut session.link) {
             (LinkState::Closed, _) => {
                 session.unlink(engine, None);
-                self.tend_at = Duration::ZERO;
+                self.world.tend_at = Duration::ZERO;
             }
             (LinkState::RoundTrip(round_trip), _) => {
                 let (column, mut value) =
@@ -134,7 +133,7 @@ impl Instance {
         }
         self.world.moving.extend(session.leaving.is_some().then_some(player.entity));
         self.sessions.insert(session);
-        self.tend_at = Duration::ZERO;
+        self.world.tend_at = Duration::ZERO;
         let posts = mail.into_iter().map(Post::Mail).collect();
         self.stay_outside(
             player,
@@ -159,7 +158,7 @@ impl Instance {
             Some(Link { connection, wants: login.wants, congested: false, holding: true });
         (session.login, session.epoch, session.grace_ends) =
             (login.serial, session.epoch + 1, None);
-        (session.loads, session.awaited, self.tend_at) =
+        (session.loads, session.awaited, self.world.tend_at) =
             (login.wants.loading, false, Duration::ZERO);
         engine.links.insert(connection, (self.world.id, player.entity));
         engine.out.events.push((connection, Event::Attached(player)));

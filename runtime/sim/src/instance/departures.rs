@@ -90,11 +90,11 @@ impl Parcel {
 
 impl Instance {
     pub(super) fn tend_sessions(&mut self, engine: &mut Engine) {
-        if self.tend_at <= engine.caller.tick.now || !self.world.moving.is_empty() {
-            self.tend_at = Duration::MAX;
+        if self.world.tend_at <= engine.caller.tick.now || !self.world.moving.is_empty() {
+            self.world.tend_at = Duration::MAX;
             for place in 0..self.sessions.len() {
                 let next = self.tend(engine, place);
-                self.tend_at = self.tend_at.min(next);
+                self.world.tend_at = self.world.tend_at.min(next);
             }
         }
         if !self.world.moving.is_empty() {
@@ -156,7 +156,7 @@ impl Instance {
     pub(super) fn evict(&mut self, engine: &mut Engine, player: Player) {
         let Some(session) = self.sessions.get(player.entity) else { return };
         session.unlink(engine, Some(Close::Replaced));
-        self.tend_at = Duration::ZERO;
+        self.world.tend_at = Duration::ZERO;
         if session.grace_ends.replace(Duration::ZERO).is_none() && session.outside.is_none() {
             self.announce(engine, &disconnected(player), Some(player.id), None);
         }

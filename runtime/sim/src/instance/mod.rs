@@ -15,7 +15,6 @@ mod tasks;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use freeexile_sdk::{Address, Entity, PlayerId};
@@ -66,8 +65,6 @@ pub(crate) struct Instance {
     /// The epoch of the instance's own rows.
     epoch: u64,
     sessions: Sessions,
-    /// When a session next needs looking at, so that those at rest cost nothing in a tick.
-    tend_at: Duration,
     /// The players who have a session and are not in the world yet.
     outside: BTreeMap<PlayerId, Entity>,
     /// By slot.

@@ -14,7 +14,7 @@ use crate::{Claimed, InstanceId, Post, Report};
 
 impl Instance {
     pub(super) fn freeze(&mut self) {
-        (self.frozen, self.tend_at) = (true, Duration::ZERO);
+        (self.frozen, self.world.tend_at) = (true, Duration::ZERO);
         for place in 0..self.sessions.len() {
             self.sessions[place].parked = true;
             self.checkpoint_if_changed(place);
@@ -49,7 +49,7 @@ impl Instance {
         claims: Vec<(Option<PlayerId>, Claimed)>,
     ) -> Result<Self, String> {
         let mut instance: Self = postcard::from_bytes(saved).map_err(|error| error.to_string())?;
-        (instance.world.id, instance.tend_at) = (id, Duration::ZERO);
+        (instance.world.id, instance.world.tend_at) = (id, Duration::ZERO);
         let mut posts = Vec::new();
         for (player, claimed) in claims {
             match player

@@ -22,7 +22,7 @@ impl Instance {
     ) {
         let Some(session) = self.sessions.get(entity) else { return };
         if session.is_blocked() || !session.waiting.is_empty() {
-            self.tend_at = Duration::ZERO;
+            self.world.tend_at = Duration::ZERO;
             return session
                 .waiting
                 .push_back((asker, payload.map(Bytes::copy_from_slice).map_err(Reject::clone)));
@@ -111,7 +111,7 @@ impl Instance {
             payload,
         );
         if deferred && self.sessions.get(entity).is_some_and(|it| !it.owed.is_empty()) {
-            self.tend_at = Duration::ZERO;
+            self.world.tend_at = Duration::ZERO;
         }
     }
 

@@ -44,6 +44,7 @@ pub(super) struct Session {
     pub waiting: VecDeque<(Asker, Result<Bytes, Reject>)>,
     /// Deferred replies, and the replies to later requests of the same routes.
     pub owed: Vec<Owed>,
+    /// It starts near its end, so that wrapping is an everyday event.
     pub tickets: u32,
     /// Events that wait for the disk, or behind one that does.
     pub held: VecDeque<(u64, Event)>,
@@ -102,7 +103,7 @@ impl Session {
             parked: false,
             waiting: VecDeque::new(),
             owed: Vec::new(),
-            tickets: 0,
+            tickets: u32::MAX - 1,
             held: VecDeque::new(),
             held_bytes: 0,
             next_checkpoint: Duration::ZERO,
@@ -132,6 +133,7 @@ impl Session {
         gate.backlog.push((hold, event));
         if self.held_bytes > MAX_HELD_BYTES {
             self.unlink(engine, Some(Close::TooSlow));
+            world.tend_at = Duration::ZERO;
         }
     }
 
@@ -154,6 +156,7 @@ impl Session {
         self.held.push_back((hold, event));
         if self.held_bytes > MAX_HELD_BYTES {
             self.unlink(engine, Some(Close::Storage));
+            world.tend_at = Duration::ZERO;
         }
     }
 

@@ -8,6 +8,7 @@ mod timers;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freeexile_sdk::{Entity, Player, PlayerId};
 use rand::SeedableRng;
@@ -55,6 +56,8 @@ pub(crate) struct World {
     pub stored: u64,
     /// The players who have events that wait for a later one.
     pub held: Vec<Entity>,
+    /// When a session next needs looking at, so that those at rest cost nothing in a tick.
+    pub tend_at: Duration,
     /// Bytes that are waiting for the disk.
     pub unstored_bytes: usize,
 }
@@ -101,6 +104,7 @@ impl World {
             next_commit: 1,
             stored: 0,
             held: Vec::new(),
+            tend_at: Duration::ZERO,
             unstored_bytes: 0,
         }
     }
