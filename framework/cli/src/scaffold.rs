@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use heck::ToUpperCamelCase;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// Pairs each path in a new project with the bytes of its template.
 macro_rules! templates {
     ($($path:literal: $template:literal,)*) => {
@@ -74,7 +76,7 @@ pub struct Options {
     /// The folder to make, whose name becomes the crate's
     dir: PathBuf,
     /// Where the framework comes from: a checkout's path, or a git URL [default: the checkout that
-    /// this tool was built in]
+    /// this tool was built in, or the packages of its own version]
     #[arg(long, value_name = "PATH_OR_GIT_URL")]
     framework: Option<String>,
 }
@@ -171,11 +173,17 @@ fn source(framework: Option<&str>, folder: &str) -> anyhow::Result<String> {
         Some(path) => in_checkout(Path::new(path)).with_context(|| {
             format!("{path} is neither a checkout of FreeExile nor a git URL, which starts with https://, ssh:// or file://")
         }),
+        None if is_from_a_package() => Ok(format!("version = {}", quoted(VERSION))),
         None => own_checkout().and_then(|root| in_checkout(&root)).context(
             "this tool has no checkout of FreeExile beside it: say where the framework is, with \
              `--framework PATH` for a checkout or `--framework GIT_URL`",
         ),
     }
+}
+
+/// Cargo unpacks a package into a folder of its name and version.
+fn is_from_a_package() -> bool {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ends_with(format!("{}-{VERSION}", env!("CARGO_PKG_NAME")))
 }
 
 /// Where this tool was built, unless that is a copy in cargo's cache, as after
