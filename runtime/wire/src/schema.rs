@@ -1,11 +1,16 @@
 //! What the server knows of a plugin's messages: their descriptors, and a fast check of their bytes.
 
+use std::sync::{Mutex, PoisonError};
+
 use bytes::Buf;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use prost_reflect::{DescriptorPool, DynamicMessage, Kind, MessageDescriptor, Value};
 
 /// How deeply messages may nest.
 const MAX_DEPTH: u32 = 32;
+
+/// How many bytes of descriptor sets are remembered.
+const REMEMBERED_BYTES: usize = 256 << 10;
 
 /// The descriptors that came with one plugin.
 #[derive(Clone, Debug, Default)]
@@ -21,10 +26,6 @@ pub struct SchemaError(#[from] prost_reflect::DescriptorError);
 impl Schema {
     /// Reads encoded `FileDescriptorSet`s, each complete but for Google's own files.
     pub fn new<'a>(sets: impl IntoIterator<Item = &'a [u8]>) -> Result<Self, SchemaError> {
-        let read = |set| {
-            let mut pool = DescriptorPool::global();
-            pool.decode_file_descriptor_set(set).map(|()| pool)
-        };
         Ok(Self { pools: sets.into_iter().map(read).collect::<Result<_, _>>()? })
     }
 
@@ -37,6 +38,28 @@ impl Schema {
     pub fn message(&self, name: &str) -> Option<MessageDescriptor> {
         self.pools.iter().find_map(|pool| pool.get_message_by_name(name))
     }
+}
+
+/// A set takes some thirty times its size once it is read, and most plugins bring the same one to
+/// every reload, so the latest are remembered.
+fn read(set: &[u8]) -> Result<DescriptorPool, SchemaError> {
+    static LATEST: Mutex<Vec<(Vec<u8>, DescriptorPool)>> = Mutex::new(Vec::new());
+    let mut latest = LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let (bytes, pool) = match latest.iter().position(|(known, _)| known == set) {
+        Some(place) => latest.remove(place),
+        None => {
+            let mut pool = DescriptorPool::global();
+            pool.decode_file_descriptor_set(set)?;
+            (set.into(), pool)
+        }
+    };
+    latest.insert(0, (bytes, pool.clone()));
+    let mut total = 0;
+    latest.retain(|(bytes, _)| {
+        total += bytes.len();
+        total <= REMEMBERED_BYTES
+    });
+    Ok(pool)
 }
 
 /// The value of one of the options in `freeexile/options.proto`.

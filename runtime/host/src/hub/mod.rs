@@ -26,7 +26,8 @@ pub(crate) use entry::Asking;
 use entry::{Pending, Waiting};
 pub use nodes::Node;
 #[cfg(feature = "cluster")]
-pub(crate) use nodes::{RELEASE, disagreements};
+pub(crate) use nodes::RELEASE;
+pub(crate) use nodes::disagreements;
 
 use crate::{Client, Config, Logins, StatsHandle, StoreOp, ToStation, Verified};
 
