@@ -23,7 +23,7 @@ const TICKS: u32 = 450;
 const LOTUS: &str = "marsh_lotus";
 /// Nothing here makes or spends gold or lotuses, so their totals must never change.
 const RULES: &str = "plugins.items.starting_items.marsh_lotus = 5
-plugins.items.loot.jackal = [{ item = 'jackal_fang', percent = 100 }]
+plugins.items.loot = { jackal = [{ item = 'jackal_fang', percent = 100 }], bandit = [], toad = [], shade = [], guard = [], warden = [] }
 plugins.chat.burst = 50
 plugins.zones.zones.zone_ashen_kiln.min_level = 0
 zones.den = { size = [30, 30], max_players = 3, linger = '1s' }
@@ -77,7 +77,8 @@ impl World {
             game.act(mock, [Gold(100)]).unwrap();
             Bot { mock, asked: 0, confirmed: 0, frames: 0, reads: true }
         };
-        let bots = (0..BOTS).map(bot).collect();
+        let mut bots: Vec<_> = (0..BOTS).map(bot).collect();
+        bots.iter_mut().for_each(|bot| bot.frames = game[bot.mock].view().frames());
         disk.misbehave(
             planted
                 .and_then(|it| if let Planted::Store(defect) = it { Some(defect) } else { None }),

@@ -29,9 +29,16 @@ pub fn config(toml: &str) -> Config {
 
 /// A folder for what outlasts a test. Each run of the suite empties it.
 pub fn scratch() -> PathBuf {
-    static EMPTIED: Once = Once::new();
+    static IN_USE: OnceLock<std::fs::File> = OnceLock::new();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("scratch");
-    EMPTIED.call_once(|| _ = std::fs::remove_dir_all(&folder));
+    IN_USE.get_or_init(|| {
+        // Not while a long run in another process needs it.
+        let lock = std::fs::File::create(folder.with_extension("lock")).unwrap();
+        if lock.try_lock().is_ok() {
+            let _ = std::fs::remove_dir_all(&folder);
+        }
+        lock.lock_shared().map(|()| lock).unwrap()
+    });
     std::fs::create_dir_all(&folder).unwrap();
     folder
 }
