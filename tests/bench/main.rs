@@ -9,6 +9,7 @@ mod fight;
 mod grid;
 mod heroes;
 mod hidden;
+mod interfaces;
 mod mods;
 mod operating;
 mod plot;
@@ -51,6 +52,8 @@ enum Benchmark {
     Heroes,
     /// The crowd through each dialect
     Dialects,
+    /// A request through each interface, compiled in and as a mod
+    Interfaces,
     /// What metrics and recording cost
     Overhead,
     /// Five minutes of fighting, recorded and replayed
@@ -78,6 +81,7 @@ fn main() -> anyhow::Result<()> {
             Benchmark::Fight => fight::run()?,
             Benchmark::Heroes => heroes::run()?,
             Benchmark::Dialects => operating::dialects()?,
+            Benchmark::Interfaces => interfaces::run()?,
             Benchmark::Overhead => operating::overhead()?,
             Benchmark::Replay => operating::replay()?,
             Benchmark::Cluster => cluster::run()?,

@@ -30,7 +30,7 @@ const CACHE_BYTES: u64 = 64 << 20;
 const EXPORT_KEYS: usize = 512;
 
 /// A [`Store`] in a folder.
-pub struct SledStore(Arc<Mutex<Inner>>);
+pub struct SledStore(Arc<tokio::sync::Mutex<Inner>>);
 
 struct Inner {
     db: sled::Db,
@@ -99,15 +99,16 @@ impl SledStore {
         entries
             .and_then(|paths| paths.iter().chain(&parents).try_for_each(|path| sync(path)))
             .map_err(in_folder)?;
-        Ok(Self(Arc::new(Mutex::new(inner))))
+        Ok(Self(Arc::new(inner.into())))
     }
 
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Inner) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let inner = self.0.clone();
-        let work = move || match &mut *lock(&inner) {
+        // Waiting here, and not on the thread, keeps a wave of logins from taking a thread each.
+        let mut inner = self.0.clone().lock_owned().await;
+        let work = move || match &mut *inner {
             Inner { broken: Some(why), .. } => {
                 Err(failed(format!("{why}; mend the disk and restart")))
             }
