@@ -1,6 +1,7 @@
 //! Each stated limit, tried just under and far over. Floods have a module of their own.
 
 mod connections;
+mod deadlines;
 mod plugins;
 mod world;
 

@@ -240,3 +240,16 @@ fn a_system_that_outspends_its_tick_is_slowed_and_then_quarantined() {
     game.run(seconds(3.0));
     assert!(game.logged("fuel_per_tick") && game.logged("quarantined"));
 }
+
+#[test]
+fn ten_thousand_observers_wait_for_a_mod_s_fuel_and_more_are_dropped() {
+    for (events, observed) in [(9_999, 9_999), (30_000, 10_000)] {
+        let budget = "fuel_per_call = 9000000000, fuel_per_tick = 2000000, output_bytes = 60000000";
+        let folder = Modded::kit(&format!("{TRUSTED}mod.kit.budget = {{ {budget} }}"));
+        let mut game = folder.start();
+        let ann = game.join("ann");
+        game.act(ann, [repeat(events, [Emit(script([Gold(1)]))])]).unwrap();
+        game.wait(60.0, &[ann]);
+        assert_eq!(game.gold(ann), observed);
+    }
+}
