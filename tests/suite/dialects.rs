@@ -349,3 +349,15 @@ fn the_books_golden_bytes_are_what_the_server_sends() {
         crate::vectors::check_text(file, &text);
     }
 }
+
+#[test]
+fn the_envelope_writes_only_the_member_of_a_oneof_that_is_set() {
+    use freeexile_framework::sdk::Contract;
+
+    fn written<M: Contract>(message: M) -> String {
+        let schema = freeexile_wire::Schema::new([M::SCHEMA]).unwrap();
+        freeexile_wire::envelope::write(&schema.message(M::NAME).unwrap(), &message.encode_to_vec())
+            .unwrap()
+    }
+    assert_mentions(written(run([Gold(0)])), &[r#""steps":[{"gold":0}]"#]);
+}

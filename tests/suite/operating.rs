@@ -182,6 +182,39 @@ fn an_operator_inspects_mutes_kicks_bans_exports_and_erases_a_player_and_it_is_a
 }
 
 #[test]
+fn an_erased_player_leaves_the_leaderboard() {
+    let node = Node::started("");
+    let call = |name: &str, route: &str| {
+        let bearer = format!("Authorization: Bearer DEV_SIMULATOR_TOKEN_{name}");
+        http(node.url[5..].parse().unwrap(), route, &[&bearer], b"").json()
+    };
+    let ranked = || call("bob", "GET /api/v1/leaderboard")["heroes"].to_string();
+    for name in ["ann", "bob"] {
+        call(name, "POST /api/v1/hero/init");
+    }
+    assert_mentions(ranked(), &["Hero 1", "Hero 2"]);
+    assert_eq!(node.api("DELETE /players/1", NOTHING).json()["message"], "player 1 is erased");
+    assert_eq!(ranked(), r#"[{"id":2,"level":1,"name":"Hero 2"}]"#);
+}
+
+#[test]
+fn the_audit_log_believes_only_a_declared_proxy_about_who_asked() {
+    for (toml, from) in [("", "127.0.0.1"), ("server.proxies = ['127.0.0.1']", "192.0.2.7")] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("server.toml"), toml).unwrap();
+        let process = Process::spawn(
+            reference(folder.path())
+                .arg("--config=server.toml")
+                .env("FREEEXILE_ADMIN__TOKEN", TOKEN),
+        );
+        let admin = process.expect("the console is on http://").parse().unwrap();
+        let headers = [&format!("Authorization: Bearer {TOKEN}"), "X-Forwarded-For: 192.0.2.7"];
+        http(admin, "POST /api/players/1/kick", &headers, b"");
+        assert_eq!(http(admin, "GET /api/audit", &headers, b"").json()[0]["from"], from);
+    }
+}
+
+#[test]
 fn an_operator_loads_reloads_and_disables_mods_and_reloads_content() {
     let node = Node::started("");
     let mut ann = node.join("ann");

@@ -79,6 +79,9 @@ impl Serialize for Fields<'_> {
         let mut object = serializer.serialize_map(None)?;
         for field in self.0.descriptor().fields() {
             let present = !field.supports_presence() || self.0.has_field(&field);
+            if !present && field.containing_oneof().is_some_and(|it| !it.is_synthetic()) {
+                continue;
+            }
             let value = present.then(|| self.0.get_field(&field));
             object.serialize_entry(
                 field.json_name(),

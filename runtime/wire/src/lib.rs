@@ -23,4 +23,4 @@ pub use limits::ConnectionLimits;
 pub use login::{Credential, Login, SIMULATOR_PREFIX, Stream, Wants};
 pub use prost_reflect::MessageDescriptor;
 pub use routes::{Route, RouteError, Routes};
-pub use schema::{Flaw, Schema, SchemaError, Shape};
+pub use schema::{Flaw, Schema, SchemaError, Shape, runs_on_erase};

@@ -68,6 +68,12 @@ pub(crate) fn option(pool: &DescriptorPool, options: &DynamicMessage, name: &str
     options.has_extension(&extension).then(|| options.get_extension(&extension).into_owned())
 }
 
+/// Whether a command is one that runs when a player is erased.
+pub fn runs_on_erase(command: &MessageDescriptor) -> bool {
+    option(command.parent_pool(), &command.options(), "freeexile.on_erase")
+        == Some(Value::Bool(true))
+}
+
 /// Where a message type has floats and entity ids, so that its bytes can be checked without
 /// decoding them.
 #[derive(Clone, Debug, Default)]

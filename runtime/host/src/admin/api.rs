@@ -23,7 +23,7 @@ const MAP_DOTS: usize = 5000;
 pub(super) const PAGE: usize = 1000;
 
 impl Admin {
-    pub(super) async fn api(&self, request: Request, peer: IpAddr) -> Result<Response, Reject> {
+    pub(super) async fn api(&self, request: Request, client: IpAddr) -> Result<Response, Reject> {
         let (head, body) = request.into_parts();
         let (method, path) = (head.method.as_str(), head.uri.path());
         let parts: Vec<_> = path
@@ -50,7 +50,7 @@ impl Admin {
                 .map_err(|error| malformed(format!("the body must be a JSON object: {error}")))?,
         };
         let mut entry =
-            json!({ "from": peer, "action": format!("{method} {path}"), "fields": fields });
+            json!({ "from": client, "action": format!("{method} {path}"), "fields": fields });
         let unwritten = |error| {
             Reject::new("unavailable").because(format!("the audit log cannot be written: {error}"))
         };
@@ -127,7 +127,7 @@ impl Admin {
         }))
     }
 
-    async fn command(&self, name: &str, fields: Value) -> Result<Value, Reject> {
+    pub(super) async fn command(&self, name: &str, fields: Value) -> Result<Value, Reject> {
         let (name, (tell, answer)) = (name.to_owned(), oneshot::channel());
         self.ask(move |hub| hub.command(&name, fields, |answer| _ = tell.send(answer))).await?;
         answer.await.map_err(|_| unavailable())?.map(said)

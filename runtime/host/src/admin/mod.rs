@@ -21,6 +21,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use crate::gate::Gate;
 use crate::http::{self, Request, Response, text, typed};
 use crate::server::Shared;
 use crate::{StartError, Stats};
@@ -44,6 +45,7 @@ pub(crate) struct Admin {
     shared: Arc<Shared>,
     token: String,
     audit: audit::Audit,
+    gate: Arc<Gate>,
 }
 
 impl Admin {
@@ -57,7 +59,12 @@ impl Admin {
             .token
             .as_ref()
             .map_or_else(|| stored_token(&folder.join(TOKEN_FILE)), |it| Ok(it.0.clone()));
-        Ok(Self { token: token.map_err(in_folder)?, audit: audit::Audit::new(folder), shared })
+        Ok(Self {
+            token: token.map_err(in_folder)?,
+            audit: audit::Audit::new(folder),
+            gate: Gate::new(shared.config.clone()),
+            shared,
+        })
     }
 
     pub async fn run(self, listener: TcpListener) {
@@ -133,7 +140,8 @@ impl Admin {
             _ if http::authorization(request.headers(), "Bearer")
                 .is_some_and(|it| it.as_bytes().ct_eq(self.token.as_bytes()).into()) =>
             {
-                self.api(request, peer).await.unwrap_or_else(http::json)
+                let client = self.gate.client(peer, request.headers());
+                self.api(request, client).await.unwrap_or_else(http::json)
             }
             _ => {
                 let mut response = http::json(

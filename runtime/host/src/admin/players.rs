@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use freeexile_sdk::{PlayerId, Reject};
 use freeexile_sim::{Ban, Post};
 use freeexile_store::Write;
-use freeexile_wire::Close;
+use freeexile_wire::{Close, runs_on_erase};
 use prost::Message;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -131,11 +131,27 @@ impl Admin {
                     value: None,
                 });
                 handles.store.commit(&[removals.collect()]).await.map_err(failed)?;
-                return Ok(said(format!("player {id} is erased")));
+                return self.erase_copies(id).await;
             }
             tokio::time::sleep(ERASE_WAIT.0).await;
         }
         Err(failed("the account is gone, but the player is still in the world: ask again"))
+    }
+
+    /// Has plugins remove what they keep of a player elsewhere. One that fails stops no other.
+    async fn erase_copies(&self, id: PlayerId) -> Result<Value, Reject> {
+        let program = self.ask(|hub| hub.program.clone()).await?;
+        let mut failures = Vec::new();
+        for (name, _) in program.commands().into_iter().filter(|it| runs_on_erase(it.1)) {
+            let done = self.command(&name, json!({ "player_id": id.0 })).await;
+            failures.extend(done.err().map(|why| format!("`{name}` ({why})")));
+        }
+        match failures.join(", ") {
+            none if none.is_empty() => Ok(said(format!("player {id} is erased"))),
+            failures => Err(failed(format!(
+                "player {id} is erased, but run these commands for them again: {failures}"
+            ))),
+        }
     }
 
     pub(super) async fn known(&self, id: PlayerId) -> Result<PlayerId, Reject> {
