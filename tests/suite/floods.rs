@@ -146,6 +146,7 @@ fn a_socket_that_never_logs_in_is_closed_at_the_deadline_even_if_it_pings() {
     let mut game = game("");
     let (silent, pinging) = (game.connect(), game.connect());
     for _ in 0..9 {
+        game[pinging].stream().write_all(&frame(0x89, b"")).unwrap();
         game.send(pinging, network::PingMessage::default());
         game.run(seconds(1.1));
     }

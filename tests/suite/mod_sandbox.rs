@@ -26,7 +26,7 @@ fn a_mod_that_misbehaves_is_undone_and_the_log_says_how() {
         (Near(1e9), "radius"),
         (Despawn(3), "only what it spawned"),
     ];
-    for (op, words) in faults.into_iter().chain((0..=5).map(|place| (Nan(place), "not finite"))) {
+    for (op, words) in faults.into_iter().chain((0..=9).map(|place| (Nan(place), "not finite"))) {
         let ops = vec![Gold(5), Teleport(at(1.0, 1.0)), Say(1), after(0, [Say(2)]), op];
         assert_eq!(
             aftermath(trusted(budget), ops.clone()),

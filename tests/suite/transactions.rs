@@ -59,7 +59,7 @@ fn a_refusal_or_a_panic_leaves_no_trace() {
 #[test]
 fn a_number_that_is_not_finite_fails_the_call_wherever_a_plugin_puts_it() {
     let (_, untouched) = aftermath(game(""), vec![]);
-    for place in 0..=5 {
+    for place in 0..=9 {
         assert_eq!(
             aftermath(game(""), vec![Gold(5), Nan(place)]),
             (refused("internal"), untouched.clone())

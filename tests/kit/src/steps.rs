@@ -98,7 +98,16 @@ pub(crate) fn run(
             Op::Nan(2) => cx.put(me, Mark { value: f32::NAN }),
             Op::Nan(3) => cx.put(me, Purse { gold: 0, weight: f32::NAN }),
             Op::Nan(4) => cx.send(me, Said { real: f32::NAN, ..said(0) }),
-            Op::Nan(_) => _ = cx.spawn(Kind(9), Vec2::NAN),
+            Op::Nan(5) => _ = cx.spawn(Kind(9), Vec2::NAN),
+            Op::Nan(place) => {
+                let script = inner(vec![Step { op: Some(Op::Near(f32::NAN)) }]);
+                match place {
+                    6 => cx.after(Duration::ZERO, me, Alarm { script }),
+                    7 => cx.post(Address::shared("kit"), Letter { script }),
+                    8 => cx.emit(Happened { script }),
+                    _ => cx.require(Deed { script, ..Deed::default() }),
+                }
+            }
             Op::Locate(_) => results.extend(
                 [cx.zone().name.len(), cx.zone().key.len(), cx.players().len()].map(|it| it as i64),
             ),

@@ -4,7 +4,12 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Instant;
 
+use freeexile_framework::client::Options;
+use freeexile_framework::store::{PostgresOptions, PostgresStore, Store};
+
 use crate::support::live::*;
+use crate::support::nodes::Cluster;
+use crate::support::services::{Postgres, Wire};
 use crate::support::*;
 
 #[test]
@@ -45,4 +50,53 @@ fn postgresql_has_3_seconds_to_take_a_connection() {
     });
     assert_mentions(started.unwrap().err().unwrap(), &["PostgreSQL"]);
     assert!(began.elapsed() >= seconds(3.0));
+}
+
+#[test]
+#[ignore = "it waits for the clock"]
+fn postgresql_has_20_seconds_to_answer_a_call() {
+    let server = Postgres::new();
+    let wire = Wire::to(server.port);
+    let options = PostgresOptions {
+        url: server.url(wire.port),
+        trusted: Vec::new(),
+        connections: 1,
+        lease: None,
+    };
+    let store = runtime().block_on(PostgresStore::open(&options)).unwrap();
+    let read = || runtime().block_on(store.read("player/1")).is_ok();
+    let answered = [18.0, 30.0].map(|wait| {
+        assert!(read());
+        wire.set_cut(true);
+        std::thread::scope(|scope| {
+            let call = scope.spawn(read);
+            std::thread::sleep(seconds(wait));
+            wire.set_cut(false);
+            call.join().unwrap()
+        })
+    });
+    assert_eq!((answered, read()), ([true, false], true));
+}
+
+#[test]
+#[ignore = "it waits for the clock"]
+fn another_node_has_8_seconds_to_give_a_player_up() {
+    let cluster = Cluster::start(2, "cluster.lease = '2min'");
+    let (here, there) = (&cluster.nodes[0].url, &cluster.nodes[1]);
+    let [soon, late] = [("ann", 6.0), ("bob", 14.0)].map(|(name, pause)| {
+        let (_first, holder) = (there.join(name), there.process.as_ref().unwrap());
+        holder.signal("-STOP");
+        std::thread::scope(|scope| {
+            let login = scope.spawn(|| {
+                let options =
+                    Options { follows: false, patience: seconds(30.0), ..Options::default() };
+                Client::connect_with(here, &options)?.login(Harness::credential(name), Stream::None)
+            });
+            std::thread::sleep(seconds(pause));
+            holder.signal("-CONT");
+            login.join().unwrap()
+        })
+    });
+    soon.unwrap();
+    assert_mentions(late.unwrap_err(), &["elsewhere"]);
 }
