@@ -46,7 +46,28 @@ fn a_run_with_fights_mods_reloads_and_faults_replays_from_any_snapshot() {
     );
     let recording = game.recording();
     assert!(matches!(Harness::builder("").replay(&recording[1..]), Err(ReplayError::Unreadable)));
-    assert!(Harness::builder("").replay(&recording[..recording.len() - 9]).unwrap().cut_short);
+    for lost in [1, 9] {
+        let cut = &recording[..recording.len() - lost];
+        assert!(Harness::builder("").replay(cut).unwrap().cut_short);
+    }
+}
+
+#[test]
+fn a_recording_with_any_byte_damaged_is_refused_or_ends_there() {
+    let mut game = game("");
+    let ann = game.join("ann");
+    game.record();
+    game.gold(ann);
+    let (recording, builder) = (game.recording(), builder(""));
+    assert!(!builder.replay(&recording[..]).unwrap().cut_short);
+    for at in 0..recording.len() {
+        let mut damaged = recording.clone();
+        damaged[at] ^= 0x40;
+        match builder.replay(&damaged[..]) {
+            Err(ReplayError::Unreadable) => {}
+            other => assert!(other.unwrap().cut_short, "byte {at}"),
+        }
+    }
 }
 
 /// Keeps a count where the host cannot see it, which is how plugins come to differ.

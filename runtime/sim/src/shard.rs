@@ -231,7 +231,8 @@ impl Shard {
             .expect("all its parts serialise")
     }
 
-    /// A shard that goes on exactly as the one that gave a [`Self::snapshot`].
+    /// A shard that goes on exactly as the one that gave a [`Self::snapshot`]. The bytes are
+    /// trusted: ones that were altered may load, and then panic in a step.
     pub fn from_snapshot(program: Arc<Program>, snapshot: &[u8]) -> Result<Self, RestoreError> {
         let (tick, ledgers, instances): (_, Vec<Ledger>, BTreeMap<_, Box<Instance>>) =
             postcard::from_bytes(snapshot)?;

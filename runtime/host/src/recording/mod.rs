@@ -33,13 +33,32 @@ const SECRET_WORDS: [&str; 8] = [
     "accesskey",
 ];
 
-/// What a file is made of, each behind its length as `u32le`.
+/// What a file is made of. Each is followed by its CRC-32, and both are behind their length, as
+/// `u32le`. A damaged snapshot may still decode, into a world that cannot be stepped.
 #[derive(Serialize, Deserialize)]
 enum Block {
     /// An encoded [`Source`].
     Source(Bytes),
     /// A shard, and its next [`Frame`]s.
     Reel(usize, Bytes),
+}
+
+impl Block {
+    fn write(&self, mut out: Vec<u8>) -> Vec<u8> {
+        let start = out.len() + 4;
+        out.extend([0; 4]);
+        out = encode(self, out);
+        out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
+        let length = (out.len() - start) as u32;
+        out[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        out
+    }
+
+    /// Reads what follows a length.
+    fn read(bytes: &[u8]) -> Option<Self> {
+        let (block, sum) = bytes.split_last_chunk()?;
+        (crc32fast::hash(block).to_le_bytes() == *sum).then(|| postcard::from_bytes(block).ok())?
+    }
 }
 
 /// One thing that happened to a shard.
@@ -159,15 +178,9 @@ impl Reel {
         known: &mut std::collections::BTreeSet<[u8; 16]>,
     ) -> Vec<u8> {
         let sources = self.sources.into_iter().filter(|source| known.insert(Source::id(source)));
-        let mut out = Vec::with_capacity(self.frames.len() + 16);
-        for block in sources.map(Block::Source).chain([Block::Reel(shard, self.frames.into())]) {
-            let start = out.len();
-            out.extend([0; 4]);
-            out = encode(&block, out);
-            let length = (out.len() - start - 4) as u32;
-            out[start..][..4].copy_from_slice(&length.to_le_bytes());
-        }
-        out
+        let out = Vec::with_capacity(self.frames.len() + 24);
+        let blocks = sources.map(Block::Source).chain([Block::Reel(shard, self.frames.into())]);
+        blocks.fold(out, |out, block| block.write(out))
     }
 }
 

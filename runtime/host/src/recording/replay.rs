@@ -87,13 +87,13 @@ pub fn replay(setup: &Setup, mut file: impl Read) -> Result<Replayed, ReplayErro
     if read(MAGIC.len() as u64)? != MAGIC {
         return Err(ReplayError::Unreadable);
     }
-    while let Ok(length) = read(4)?.try_into().map(|it| u64::from(u32::from_le_bytes(it))) {
+    while let head @ [_, ..] = &read(4)?[..] {
+        // Part of a length is that of a block that cannot be whole.
+        let length = head.try_into().map_or(u32::MAX, u32::from_le_bytes).into();
         match read(length)? {
             block if (block.len() as u64) < length => player.replayed.cut_short = true,
             block if block == MAGIC[4..] => {}
-            block => {
-                player.block(postcard::from_bytes(&block).map_err(|_| ReplayError::Unreadable)?)?
-            }
+            block => player.block(Block::read(&block).ok_or(ReplayError::Unreadable)?)?,
         }
     }
     if player.replayed.ticks == 0 { Err(ReplayError::Unreadable) } else { Ok(player.replayed) }
