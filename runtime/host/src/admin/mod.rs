@@ -79,9 +79,7 @@ impl Admin {
             connections.spawn(async move {
                 let (peer, tls) =
                     (peer.ip().to_canonical(), this.shared.tls.as_ref().filter(|_| public));
-                let private = tls.is_some()
-                    || peer.is_loopback()
-                    || this.shared.config.server.proxies.iter().any(|it| it.contains(&peer));
+                let private = tls.is_some() || peer.is_loopback() || this.gate.is_proxy(peer);
                 let answer = |request| Box::pin(this.answer(request, peer, private));
                 match tls {
                     None => http::serve(stream, PATIENCE, LIFETIME, answer).await,

@@ -146,12 +146,13 @@ impl Admin {
             let done = self.command(&name, json!({ "player_id": id.0 })).await;
             failures.extend(done.err().map(|why| format!("`{name}` ({why})")));
         }
-        match failures.join(", ") {
-            none if none.is_empty() => Ok(said(format!("player {id} is erased"))),
-            failures => Err(failed(format!(
-                "player {id} is erased, but run these commands for them again: {failures}"
-            ))),
+        if failures.is_empty() {
+            return Ok(said(format!("player {id} is erased")));
         }
+        let failures = failures.join(", ");
+        Err(failed(format!(
+            "player {id} is erased, but run these commands for them again: {failures}"
+        )))
     }
 
     pub(super) async fn known(&self, id: PlayerId) -> Result<PlayerId, Reject> {
